@@ -1,0 +1,1 @@
+"""Flow matching, stochastic interpolants and rectified flow."""

@@ -1,0 +1,22 @@
+"""What every reader returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fmrun.data.codecs import Codec
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Examples in their own units, and which of them are held out."""
+
+    x: np.ndarray  # uint8 (n, height, width, channels) for images, else floats (n, ...); may be memory-mapped
+    train: np.ndarray  # indices into x
+    test: np.ndarray  # held-out indices; empty if there are too few examples to spare any
+    codec: Codec  # fitted to the training rows
+    fingerprint: str  # changes when the examples, their conditions or the split do, not when files move
+    labels: np.ndarray | None = None  # int64 (n,), indices into classes
+    classes: tuple[str, ...] = ()
+    captions: Sequence[str] | None = None

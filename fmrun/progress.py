@@ -1,0 +1,41 @@
+"""Progress as a bar on a terminal, and as an occasional plain line anywhere else."""
+
+import sys
+import time
+from typing import Self
+
+from tqdm import tqdm
+
+SECONDS_BETWEEN_LINES = 10
+
+
+class Progress:
+    """A context manager that counts up to `total`. Work that ends quickly prints nothing."""
+
+    def __init__(self, title: str, total: float, done: float = 0) -> None:
+        self.title, self.total, self.done, self.initial = title, total, done, done
+        self.started = self.printed = time.monotonic()
+        layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
+        self.bar = tqdm(
+            desc=title, total=total, initial=done, bar_format=layout, disable=None, leave=False, delay=0.5
+        )
+
+    def advance(self, amount: float = 1, note: str = "") -> None:
+        amount = min(amount, self.total - self.done)
+        self.done += amount
+        self.bar.set_postfix_str(note, refresh=False)
+        self.bar.update(amount)
+        now = time.monotonic()
+        if self.bar.disable and now - self.printed >= SECONDS_BETWEEN_LINES and self.done > self.initial:
+            self.printed = now
+            left = tqdm.format_interval(
+                (now - self.started) * (self.total - self.done) / (self.done - self.initial)
+            )
+            line = f"{self.title} {self.done / self.total:.0%}, {left} left, {note}"
+            print(line.removesuffix(", "), file=sys.stderr, flush=True)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.bar.close()
