@@ -1,0 +1,5 @@
+# Your own .npy file, or .npz with x and optional labels y.
+name: array
+path: ???
+holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
+layout: null  # nhwc or nchw, for uint8 pictures whose shape doesn't tell

@@ -1,0 +1,4 @@
+# The dark squares of a 4x4 board.
+name: checkerboard
+size: 100000  # training points; 10,000 more are held out
+scale: 1.0  # multiplies the coordinates

@@ -1,0 +1,3 @@
+# 60,000 colour photographs of 32x32 pixels.
+name: cifar10
+path: null  # a folder that holds the files as distributed; null downloads them

@@ -1,0 +1,2 @@
+# 1,797 handwritten digits of 8x8 pixels, with no download.
+name: digits

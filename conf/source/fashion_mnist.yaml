@@ -1,0 +1,3 @@
+# 70,000 grey pictures of clothes, 28x28 pixels.
+name: fashion_mnist
+path: null  # a folder that holds the files as distributed; null downloads them

@@ -1,0 +1,4 @@
+# Eight Gaussians on a circle.
+name: gaussians8
+size: 100000  # training points; 10,000 more are held out
+scale: 1.0  # multiplies the coordinates

@@ -1,0 +1,6 @@
+# A Gaussian mixture whose density is known exactly.
+name: gmm
+size: 100000  # training points; 10,000 more are held out
+scale: 1.0  # multiplies the coordinates
+dimensions: 2
+components: 5

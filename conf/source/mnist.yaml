@@ -1,0 +1,3 @@
+# 70,000 handwritten digits of 28x28 pixels.
+name: mnist
+path: null  # a folder that holds the files as distributed; null downloads them

@@ -1,0 +1,4 @@
+# Two interleaved half circles in the plane.
+name: moons
+size: 100000  # training points; 10,000 more are held out
+scale: 1.0  # multiplies the coordinates

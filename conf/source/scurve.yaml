@@ -1,0 +1,4 @@
+# An S-shaped curve in the plane.
+name: scurve
+size: 100000  # training points; 10,000 more are held out
+scale: 1.0  # multiplies the coordinates

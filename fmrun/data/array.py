@@ -1,0 +1,96 @@
+"""A user's NumPy file: .npy, or .npz with examples `x` and optional labels `y`."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from fmrun.data.assembly import assemble, check_holdout, held_out_rows, number_classes
+from fmrun.data.chunks import chunks, map_array
+from fmrun.data.dataset import Dataset
+from fmrun.data.messages import listed, notify
+from fmrun.errors import UserError, require
+
+CHANNEL_COUNTS = (1, 3, 4)
+
+
+def read_array(path: str, holdout: float, layout: str | None = None) -> Dataset:
+    check_holdout(holdout)
+    require(layout in (None, "nhwc", "nchw"), f"layout={layout!r} must be nhwc or nchw.")
+    file = Path(str(path)).expanduser()
+    x, y = _load(file)
+    require(x.ndim and x.size, f"'{file}' holds no examples: its shape is {x.shape}. Save an array (n, ...).")
+    x = _pictures(x, layout) if x.dtype == np.uint8 and x.ndim in (3, 4) else _floats(x, file)
+    labels, classes = (None, ()) if y is None else _labels(y, len(x))
+    return assemble(x, held_out_rows(len(x), holdout, labels), labels, classes)
+
+
+def _load(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    require(file.is_file(), f"There is no file '{file}'. Give the path of a .npy or .npz file.")
+    require(
+        file.suffix.lower() in (".npy", ".npz"),
+        f"'{file}' isn't a .npy or .npz file. For CSV or Parquet, use dataset=table.",
+    )
+    try:
+        archive = np.load(file, mmap_mode="r")
+        if isinstance(archive, np.ndarray):
+            return map_array(file), None
+        with archive:
+            # The last pair of names is what np.savez(file, x) and `fmrun sample` write.
+            for examples, labels in (("x", "y"), ("X", "y"), ("arr_0", "labels")):
+                if examples in archive:
+                    unknown = set(archive.files) - {examples, labels}
+                    if unknown and labels not in archive:
+                        notify(f"'{file}' has no labels '{labels}'. Ignoring {', '.join(sorted(unknown))}.")
+                    return archive[examples], archive.get(labels)
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(
+            f"'{file}' is damaged, or holds Python objects. Save arrays of numbers or strings with np.savez."
+        ) from error
+    raise UserError(f"'{file}' holds {archive.files} but no 'x'. Save it with np.savez(file, x=..., y=...).")
+
+
+def _pictures(x: np.ndarray, layout: str | None) -> np.ndarray:
+    if x.ndim == 3:
+        return x[..., None]
+    if layout is None:
+        first, last = x.shape[1] in CHANNEL_COUNTS, x.shape[3] in CHANNEL_COUNTS
+        require(
+            first != last,
+            f"The channels of uint8 pictures {x.shape} could be first or last. "
+            "Say which with dataset.layout=nchw or dataset.layout=nhwc.",
+        )
+        layout = "nchw" if first else "nhwc"
+    return x.transpose(0, 2, 3, 1) if layout == "nchw" else x
+
+
+def _floats(x: np.ndarray, file: Path) -> np.ndarray:
+    require(x.dtype.kind in "biuf", f"'{file}' holds {x.dtype} values. Save real numbers or uint8 pictures.")
+    if x.dtype not in (np.float16, np.float32, np.float64):
+        x = x.astype(np.float64)
+    if x.ndim == 1:
+        x = x[:, None]
+    finite = np.concatenate([np.isfinite(part).reshape(len(part), -1).all(1) for part in chunks(x)])
+    require(
+        finite.all(),
+        f"'{file}' has NaN or infinite values in row {listed(np.flatnonzero(~finite))}, counting from 0. "
+        "Remove or fill them.",
+    )
+    return x
+
+
+def _labels(y: np.ndarray, count: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    require(
+        y.shape in ((count,), (count, 1)),
+        f"The labels y have shape {y.shape}, but x has {count} examples. Give one label for each.",
+    )
+    y = y.ravel()
+    if y.dtype.kind == "f":
+        wrong = np.flatnonzero(~np.isfinite(y) | (y != np.round(y)))
+        if len(wrong):
+            raise UserError(f"y[{wrong[0]}] is {y[wrong[0]]}. Labels must be whole numbers or strings.")
+        y = y.astype(np.int64)
+    distinct, rows = np.unique(y, return_inverse=True)
+    labels, classes = number_classes(distinct.astype(str).tolist())
+    return labels[rows], classes

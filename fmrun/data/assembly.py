@@ -1,0 +1,70 @@
+"""The steps that readers share: numbering classes, holding examples out, and fitting the codec."""
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from fmrun.data.chunks import checksum
+from fmrun.data.codecs import Codec, Pixels, Standardize
+from fmrun.data.dataset import Dataset
+from fmrun.errors import require
+from fmrun.files import digest
+
+FEWEST_TO_SPLIT = 20
+MOST_HELD_OUT = 10_000
+
+
+def number_classes(names: Sequence[str]) -> tuple[np.ndarray, tuple[str, ...]]:
+    """Each name's index, and the classes: whole numbers in numeric order, then words alphabetically."""
+    # macOS spells accents with combining characters; keyboards don't.
+    tidy = {name: unicodedata.normalize("NFC", name.strip()) for name in set(names)}
+    classes = sorted(
+        set(tidy.values()),
+        key=lambda name: (int(name) if re.fullmatch(r"-?\d+", name) else np.inf, name.casefold(), name),
+    )
+    index = {name: number for number, name in enumerate(classes)}
+    return np.fromiter((index[tidy[name]] for name in names), np.int64, len(names)), tuple(classes)
+
+
+def check_holdout(holdout: float) -> None:
+    require(
+        isinstance(holdout, int | float) and 0 <= holdout < 1,
+        f"holdout={holdout!r} must be a fraction from 0 up to, but not including, 1, such as 0.1.",
+    )
+
+
+def held_out_rows(count: int, holdout: float, labels: np.ndarray | None = None) -> np.ndarray:
+    """A fixed pseudo-random choice of rows that leaves every class something to train on."""
+    if count < FEWEST_TO_SPLIT:
+        return np.arange(0)
+    order = np.random.RandomState(0).permutation(count)  # NumPy keeps this generator's stream frozen
+    kept = [0] if labels is None else np.unique(labels[order], return_index=True)[1]
+    return np.sort(np.delete(order, kept)[: min(round(holdout * count), MOST_HELD_OUT)])
+
+
+def assemble(
+    x: np.ndarray,
+    test: np.ndarray,
+    labels: np.ndarray | None = None,
+    classes: tuple[str, ...] = (),
+    *,
+    captions: Sequence[str] | None = None,
+    columns: Sequence[str] = (),
+    label_column: str | None = None,
+    codec: Codec | None = None,
+    known_checksum: str | None = None,
+) -> Dataset:
+    """The dataset that trains on every row of x but `test`."""
+    train = np.delete(np.arange(len(x)), test)
+    if codec is None:
+        is_pictures = x.dtype == np.uint8
+        codec = Pixels.fit(x, train) if is_pictures else Standardize.fit(x, train, columns, label_column)
+    text = hashlib.sha256()
+    for caption in captions or ():
+        text.update(caption.encode() + b"\0")
+    conditions = None if labels is None else checksum(labels), classes, text.hexdigest()
+    fingerprint = digest(known_checksum or checksum(x), checksum(test), conditions)
+    return Dataset(x, train, test, codec, fingerprint, labels, classes, captions)

@@ -1,0 +1,172 @@
+"""Maps between a dataset's own units and the centred, unit-variance space that models work in."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from fmrun.data.chunks import chunks
+from fmrun.errors import UserError, require
+
+VALUES_TO_FIT_PIXELS = 2**23
+
+
+class Codec(Protocol):
+    columns: tuple[str, ...]  # a table's numeric columns, else empty
+    label_column: str | None  # the column that a table's classes came from
+
+    def encode(self, x: Tensor) -> Tensor:
+        """Rows in their own units -> float32 in model space, where pictures are (n, C, H, W)."""
+
+    def decode(self, x: Tensor) -> Tensor:
+        """Model space -> own units: uint8 (n, H, W, C) for pictures, else float64."""
+
+    @property
+    def log_jacobian(self) -> float:
+        """log |det d encode / dx| of one example, which takes a log-density to the data's own units."""
+
+    def state(self) -> dict[str, Any]:
+        """Plain values, from which `restore_codec` rebuilds the codec."""
+
+
+class Constant:
+    """Numbers that are copied to each device once, because a copy per batch would stall a GPU."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+        self.copies: dict[torch.device, Tensor] = {}
+
+    def beside(self, x: Tensor) -> Tensor:
+        if x.device not in self.copies:
+            with torch.inference_mode(False):  # the copy may outlive sampling and meet autograd
+                self.copies[x.device] = torch.tensor(self.values, device=x.device)
+        return self.copies[x.device]
+
+
+class Standardize:
+    """(x - mean) / scale in float64. A scale of 0 marks a constant, which decodes to exactly its mean.
+
+    `mean` and `scale` broadcast against one example, each entry covering `repeats` of its values.
+    """
+
+    def __init__(
+        self,
+        mean: ArrayLike,
+        scale: ArrayLike,
+        columns: Sequence[str] = (),
+        label_column: str | None = None,
+        repeats: int = 1,
+    ) -> None:
+        self.mean = Constant(np.array(mean, np.float64))
+        self.scale = Constant(np.array(scale, np.float64))
+        self.divisor = Constant(np.where(self.scale.values > 0, self.scale.values, np.inf))
+        self.columns, self.label_column, self.repeats = tuple(columns), label_column, repeats
+
+    @classmethod
+    def fit(
+        cls, x: np.ndarray, rows: np.ndarray, columns: Sequence[str] = (), label_column: str | None = None
+    ) -> Self:
+        """Fit each feature of x[rows], or each channel if x is (n, C, H, W)."""
+        axes, repeats = ((0, 2, 3), math.prod(x.shape[2:])) if x.ndim == 4 else ((0,), 1)
+        count = len(rows) * repeats
+        # Measuring from the first example keeps constants exact, and large offsets out of the sums.
+        origin = x[rows[0]].astype(np.float64)
+        origin = origin[:, :1, :1] if x.ndim == 4 else origin
+        shift = sum((part - origin).sum(axes, keepdims=True)[0] for part in chunks(x, rows)) / count
+        mean = origin + shift
+        variance = sum(np.square(part - mean).sum(axes, keepdims=True)[0] for part in chunks(x, rows)) / count
+        require(np.isfinite(variance).all(), "The data's variance overflows float64. Rescale the data.")
+        return cls(mean, np.sqrt(variance), columns, label_column, repeats)
+
+    def encode(self, x: Tensor) -> Tensor:
+        x = ((x.double() - self.mean.beside(x)) / self.divisor.beside(x)).float()
+        return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
+
+    def decode(self, x: Tensor) -> Tensor:
+        return x.double() * self.scale.beside(x) + self.mean.beside(x)
+
+    @property
+    def log_jacobian(self) -> float:
+        constant = [
+            self.columns[i] if self.columns else int(i) for i in np.flatnonzero(self.scale.values == 0)
+        ]
+        require(not constant, f"Data with constant features {constant[:5]} has no density. Leave them out.")
+        return -self.repeats * float(np.log(self.scale.values).sum())
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "name": "standardize",
+            "mean": self.mean.values.tolist(),
+            "scale": self.scale.values.tolist(),
+            "columns": list(self.columns),
+            "label_column": self.label_column,
+            "repeats": self.repeats,
+        }
+
+
+class Pixels:
+    """uint8 (n, H, W, C) <-> (x - mean) / scale as (n, C, H, W). `Pixels([127.5], [127.5])` gives [-1, 1].
+
+    `mean` and `scale` have an entry per channel, or one for all. Only `log_jacobian` needs `shape`, (H, W, C).
+    """
+
+    columns: tuple[str, ...] = ()
+    label_column: str | None = None
+
+    def __init__(self, mean: ArrayLike, scale: ArrayLike, shape: Sequence[int] = ()) -> None:
+        self.mean = Constant(np.array(mean, np.float32))
+        self.scale = Constant(np.array(scale, np.float32))
+        self.shape = tuple(shape)
+
+    @classmethod
+    def fit(cls, x: np.ndarray, rows: np.ndarray) -> Self:
+        """Centre each channel of a sample of x[rows]. One scale for all keeps the colours in proportion."""
+        count = min(len(rows), max(64, VALUES_TO_FIT_PIXELS // x[0].size))
+        sample = rows[np.arange(count) * len(rows) // count]
+        histograms = np.zeros((x.shape[-1], 256))
+        for part in chunks(x, sample):
+            histograms += [np.bincount(part[..., c].ravel(), minlength=256) for c in range(x.shape[-1])]
+        shares, levels = histograms / histograms[0].sum(), np.arange(256)
+        mean = (shares * levels).sum(1)
+        variance = (shares * np.square(levels - mean[:, None])).sum(1).mean()
+        return cls(mean, [math.sqrt(variance) or 1.0], x.shape[1:])
+
+    def encode(self, x: Tensor) -> Tensor:
+        return (x.contiguous() - self.mean.beside(x)).div_(self.scale.beside(x)).float().permute(0, 3, 1, 2)
+
+    def decode(self, x: Tensor) -> Tensor:
+        levels = x.float().permute(0, 2, 3, 1) * self.scale.beside(x) + self.mean.beside(x)
+        return levels.round().clamp(0, 255).to(torch.uint8).contiguous()
+
+    @property
+    def log_jacobian(self) -> float:
+        require(
+            self.shape, "A density over pixels needs the pictures' shape: Pixels(mean, scale, (H, W, C))."
+        )
+        return -math.prod(self.shape) * float(np.log(self.scale.values.astype(np.float64)).mean())
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "name": "pixels",
+            "mean": self.mean.values.tolist(),
+            "scale": self.scale.values.tolist(),
+            "shape": list(self.shape),
+        }
+
+
+def restore_codec(state: dict[str, Any]) -> Codec:
+    options = {key: value for key, value in state.items() if key != "name"}
+    match state["name"]:
+        case "standardize":
+            return Standardize(**options)
+        case "pixels":
+            return Pixels(**options)
+        case "latent":
+            from fmrun.data.latents import Latent
+
+            return Latent(**options)
+    raise UserError(f"This version of fmrun has no codec {state['name']!r}. Upgrade fmrun.")
