@@ -1,0 +1,100 @@
+"""What DiT and MMDiT share: their options, their first and last layers, and a stream of tokens."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fmrun.nets.layers import FeedForward, QueryKeyValue, adaptive_norm, zeroed
+from fmrun.nets.options import (
+    Options,
+    check,
+    check_choice,
+    check_counts,
+    check_dropout,
+    check_flags,
+    fill,
+    round_up,
+)
+from fmrun.nets.patches import fitting_patch, grid_waves, patchify, unpatchify
+
+
+def fit_to_image(options: Options, shape: Sequence[int]) -> None:
+    """Check a transformer's options, and choose those that its size leaves open."""
+    check_counts(options, "patch", "width", "depth", "heads")
+    check_choice("activation", options["activation"], ("gelu", "swiglu"))
+    check_flags(options, "rotary", "checkpointing")
+    check_dropout(options["dropout"])
+    patch = fill(options, "patch", fitting_patch(shape, side=8, largest=8))
+    # A token narrower than its patch can't carry that patch's noise to the output.
+    width = fill(options, "width", max(64, round_up(4 / 3 * shape[0] * patch**2, 32)))
+    heads = fill(options, "heads", max(1, width // 32))
+    check("width", width, width % (4 * heads) == 0, f"a multiple of 4 times architecture.heads={heads}")
+
+
+class PatchStem(nn.Module):
+    """Images (n, C, H, W) to tokens (n, patches, width) that know their position."""
+
+    positions: Tensor
+    rotation: Tensor | None
+
+    def __init__(self, shape: Sequence[int], patch: int, width: int, heads: int, rotary: bool) -> None:
+        super().__init__()
+        self.patch = patch
+        rows, columns = -(-shape[1] // patch), -(-shape[2] // patch)
+        self.projection = nn.Linear(shape[0] * patch**2, width)
+        nn.init.normal_(self.projection.weight, std=self.projection.in_features**-0.5)
+        positions = grid_waves(rows, columns, width // 2).transpose(0, 1).flatten(1)
+        rotation = grid_waves(rows, columns, width // heads // 2) if rotary else None
+        self.register_buffer("positions", positions, persistent=False)
+        self.register_buffer("rotation", rotation, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.projection(patchify(images, self.patch).flatten(1, 2)) + self.positions
+
+
+class PatchHead(nn.Module):
+    """Tokens (n, patches, width) to images (n, outputs C, H, W), which are zero at first."""
+
+    def __init__(self, shape: Sequence[int], patch: int, width: int, outputs: int) -> None:
+        super().__init__()
+        self.patch, self.height, self.width = patch, shape[1], shape[2]
+        self.modulation = zeroed(nn.Linear(width, 2 * width))
+        self.projection = zeroed(nn.Linear(width, outputs * shape[0] * patch**2))
+
+    def forward(self, tokens: Tensor, embedding: Tensor) -> Tensor:
+        shift, scale = self.modulation(F.silu(embedding))[:, None].chunk(2, -1)
+        patches = self.projection(adaptive_norm(tokens, shift, scale))
+        grid = patches.unflatten(1, (-(-self.height // self.patch), -1))
+        return unpatchify(grid, self.patch, self.height, self.width)
+
+
+class Stream(nn.Module):
+    """One kind of token's weights in an adaLN-zero block: everything before and after attention.
+
+    A `read_only` stream offers keys and values but is not updated, so it has no weights for that.
+    """
+
+    def __init__(
+        self, width: int, heads: int, activation: str, dropout: float, read_only: bool = False
+    ) -> None:
+        super().__init__()
+        self.width, self.read_only = width, read_only
+        self.modulation = zeroed(nn.Linear(width, (2 if read_only else 6) * width))
+        self.query_key_value = QueryKeyValue(width, heads)
+        if not read_only:
+            self.projection = nn.Linear(width, width)
+            self.feed_forward = FeedForward(width, activation, dropout)
+
+    def before_attention(
+        self, tokens: Tensor, embedding: Tensor, rotation: Tensor | None = None
+    ) -> tuple[tuple[Tensor, Tensor, Tensor], list[Tensor]]:
+        """Queries, keys and values, and the modulation that `after_attention` needs."""
+        shift, scale, *modulation = self.modulation(F.silu(embedding))[:, None].split(self.width, -1)
+        return self.query_key_value(adaptive_norm(tokens, shift, scale), rotation), modulation
+
+    def after_attention(self, tokens: Tensor, attended: Tensor, modulation: list[Tensor]) -> Tensor:
+        attention_gate, shift, scale, gate = modulation
+        tokens = torch.addcmul(tokens, attention_gate, self.projection(attended))
+        return torch.addcmul(tokens, gate, self.feed_forward(adaptive_norm(tokens, shift, scale)))
