@@ -1,0 +1,157 @@
+import io
+from pathlib import Path
+from urllib.error import URLError
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3, FeatureExtractorInceptionV3
+
+from fmrun.data.codecs import Standardize
+from fmrun.data.dataset import Dataset
+from fmrun.errors import UserError
+from fmrun.metrics import dinov2, inception
+from fmrun.metrics.extractor import sha256
+from fmrun.metrics.features import load_extractor
+
+
+def dataset(x, codec=None):
+    return Dataset(x, np.arange(len(x)), np.arange(0), codec, "test")
+
+
+def pictures(side=32, channels=3):
+    return dataset(np.random.default_rng(0).integers(256, size=(3, side, side, channels), dtype=np.uint8))
+
+
+def features(extractor, data):
+    return extractor(torch.from_numpy(data.x))
+
+
+@pytest.fixture(autouse=True)
+def no_inception_download(monkeypatch):
+    def refuse(*_, **__):
+        raise URLError("no route")
+
+    monkeypatch.setattr(inception, "urlopen", refuse)
+
+
+@pytest.fixture(scope="module")
+def seeded_inception(tmp_path_factory):
+    """torch-fidelity's network with random weights, and the file that holds them."""
+    torch.manual_seed(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "load", lambda *_, **__: None)
+        patch.setattr(FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        network = FeatureExtractorInceptionV3("seeded", ["2048"], feature_extractor_weights_path="none")
+    for weight in network.parameters():
+        if weight.ndim == 4:
+            weight.mul_(6**0.5)  # He's scale, at which the picture still matters in the last layer
+    path = tmp_path_factory.mktemp("inception") / Path(URL_INCEPTION_V3).name
+    torch.save(network.state_dict(), path)
+    return network, path
+
+
+def test_small_pictures_are_scaled_to_the_unit_interval():
+    data = pictures(side=8, channels=1)
+    assert np.allclose(features(load_extractor("auto", data), data), data.x.reshape(3, 64) / 255)
+
+
+@pytest.mark.parametrize(
+    ("scale", "columns", "standardised"),
+    [([2, 3], (), False), ([2, 3], ("a", "b"), True), ([1, 900], (), True)],
+)
+def test_points_keep_their_units_and_columns_lose_theirs(scale, columns, standardised):
+    unit = torch.randn(200, 2)
+    data = dataset((unit * torch.tensor(scale)).numpy(), Standardize((0.0, 0.0), tuple(scale), columns))
+    extractor = load_extractor("auto", data)
+    assert np.allclose(features(extractor, data), unit if standardised else data.x, atol=1e-5)
+    assert ("standardised" in extractor.protocol["units"]) == standardised
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("clip", {}, "'clip'.*dinov2-small"),
+        ("auto", {}, "no route.*features=dinov2-small.*features=dinov2-large.*weights=FILE"),
+        ("inception", {"weights": "missing.pth"}, "missing.pth"),
+        ("inception", {"weights": __file__}, "does not hold"),
+        ("inception", {"resolution": 112}, "resolution=112"),
+        ("raw", {"weights": "w.pth"}, "w.pth"),
+        ("dinov2-small", {"resolution": 100}, "resolution=100"),
+        ("dinov2-small", {"weights": "missing"}, "'missing'.*model.safetensors"),
+    ],
+)
+def test_mistakes_are_quoted(name, options, message):
+    with pytest.raises(UserError, match=message):
+        load_extractor(name, pictures(), **options)
+
+
+def test_networks_refuse_what_is_not_a_picture():
+    with pytest.raises(UserError, match="features=raw"):
+        load_extractor("inception", dataset(np.zeros((5, 2))))
+
+
+def test_a_corrupt_download_is_not_kept(monkeypatch, tmp_path):
+    monkeypatch.setenv("FMRUN_CACHE", str(tmp_path))
+    monkeypatch.setattr(inception, "urlopen", lambda *_, **__: io.BytesIO(b"<html>Sign in</html>"))
+    with pytest.raises(UserError, match="checksum"):
+        load_extractor("inception", pictures())
+    assert not list(tmp_path.rglob("*.pth"))
+
+
+def test_weights_that_are_more_than_tensors_are_refused(tmp_path):
+    torch.save({"path": tmp_path}, tmp_path / "object.pth")
+    with pytest.raises(UserError) as caught:
+        load_extractor("inception", pictures(), weights=str(tmp_path / "object.pth"))
+    assert "Weights only" in str(caught.value.__cause__)
+
+
+def test_inception_is_torch_fidelitys_and_leaves_the_global_generator_alone(seeded_inception):
+    network, path = seeded_inception
+    data, state = pictures(channels=1), torch.get_rng_state()
+    with torch.autocast("cpu", torch.bfloat16):
+        found = features(load_extractor("auto", data, weights=str(path)), data)
+    (expected,) = network(torch.from_numpy(data.x).permute(0, 3, 1, 2).repeat(1, 3, 1, 1))
+    assert torch.allclose(found, expected, rtol=1e-3, atol=1e-4)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+def test_the_reference_weights_are_known_by_content_and_not_by_name(seeded_inception, monkeypatch):
+    _, path = seeded_inception
+    assert path.stem.endswith(inception.REFERENCE_SHA256_PREFIX)
+    assert load_extractor("inception", pictures(), weights=str(path)).name == "inception_custom"
+    monkeypatch.setattr(inception, "REFERENCE_SHA256_PREFIX", sha256(path)[:8])
+    assert load_extractor("inception", pictures(), weights=str(path)).name == "inception"
+
+
+def assert_matches_transformers(model, weights, side):
+    data = pictures()
+    resized = np.stack([Image.fromarray(x).resize((side, side), Image.Resampling.BICUBIC) for x in data.x])
+    pixels = (resized / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
+    expected = model.eval()(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).pooler_output
+    extractor = load_extractor("dinov2-small", data, weights=weights, resolution=side)
+    found = features(extractor, data)
+    assert (found - expected).norm() < 0.01 * (expected - expected.mean(0)).norm()
+    assert torch.allclose(extractor(torch.from_numpy(data.x[1:2])), found[1:2], atol=1e-3)
+
+
+def test_dinov2_matches_transformers_and_pillow(tmp_path, monkeypatch):
+    from transformers import Dinov2Config, Dinov2Model
+
+    monkeypatch.setattr(dinov2, "_has_bfloat16", lambda _: False)
+    model = Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=2, num_attention_heads=6))
+    for parameter in model.requires_grad_(False).parameters():
+        parameter.add_(0.05 * torch.randn_like(parameter))
+    model.save_pretrained(tmp_path)
+    assert_matches_transformers(model, str(tmp_path), side=56)
+    with pytest.raises(UserError, match="facebook/dinov2-large"):
+        load_extractor("dinov2-large", pictures(), weights=str(tmp_path))
+
+
+@pytest.mark.hub
+def test_the_published_dinov2_matches_transformers(monkeypatch):
+    from transformers import Dinov2Model
+
+    monkeypatch.setattr(dinov2, "_has_bfloat16", lambda _: False)
+    assert_matches_transformers(Dinov2Model.from_pretrained("facebook/dinov2-small"), None, side=224)
