@@ -28,7 +28,7 @@ def fit_to_image(options: Options, shape: Sequence[int]) -> None:
     check_dropout(options["dropout"])
     patch = fill(options, "patch", fitting_patch(shape, side=8, largest=8))
     # A token narrower than its patch can't carry that patch's noise to the output.
-    width = fill(options, "width", max(64, round_up(4 / 3 * shape[0] * patch**2, 32)))
+    width = fill(options, "width", max(64, round_up(1.5 * shape[0] * patch**2, 32)))
     heads = fill(options, "heads", max(1, width // 32))
     check("width", width, width % (4 * heads) == 0, f"a multiple of 4 times architecture.heads={heads}")
 
