@@ -8,8 +8,8 @@ class UserError(ValueError):
     """A mistake the user can fix. The message quotes the bad value and names the remedy."""
 
 
-class Interrupted(Exception):
-    """A signal stopped the work after it was saved."""
+class Interrupted(BaseException):
+    """A signal stopped the work. Like KeyboardInterrupt, it passes through `except Exception`."""
 
     def __init__(self, signal: int) -> None:
         super().__init__(signal)

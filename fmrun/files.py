@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -56,3 +57,9 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
                 with atomic(path) as draft:
                     build(draft)
     return path
+
+
+def as_cell(text: str) -> str:
+    """Text for a CSV file that a spreadsheet won't take for a formula."""
+    formula = re.match(r"\s*[=+\-@]", text) and not re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", text)
+    return f"'{text}" if formula else text

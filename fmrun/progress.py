@@ -12,12 +12,13 @@ SECONDS_BETWEEN_LINES = 10
 class Progress:
     """A context manager that counts up to `total`. Work that ends quickly prints nothing."""
 
-    def __init__(self, title: str, total: float, done: float = 0) -> None:
+    def __init__(self, title: str, total: float, done: float = 0, quiet: bool = False) -> None:
+        self.quiet = quiet
         self.title, self.total, self.done, self.initial = title, total, done, done
         self.started = self.printed = time.monotonic()
         layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
         self.bar = tqdm(
-            desc=title, total=total, initial=done, bar_format=layout, disable=None, leave=False, delay=0.5
+            desc=title, total=total, initial=done, bar_format=layout, disable=quiet or None, leave=False, delay=0.5
         )
 
     def advance(self, amount: float = 1, note: str = "") -> None:
@@ -26,7 +27,7 @@ class Progress:
         self.bar.set_postfix_str(note, refresh=False)
         self.bar.update(amount)
         now = time.monotonic()
-        if self.bar.disable and now - self.printed >= SECONDS_BETWEEN_LINES and self.done > self.initial:
+        if self.bar.disable and not self.quiet and now - self.printed >= SECONDS_BETWEEN_LINES and self.done > self.initial:
             self.printed = now
             left = tqdm.format_interval(
                 (now - self.started) * (self.total - self.done) / (self.done - self.initial)

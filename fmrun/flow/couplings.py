@@ -1,0 +1,119 @@
+"""Couplings choose a source point for each example. Data and conditions never move, so they stay aligned."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from fmrun.errors import require
+from fmrun.flow.flow import Cond
+from fmrun.flow.transport import assignment, entropic_plan, squared_distances
+
+LARGEST_BATCH = 16_384
+# Swapping between typical captions costs this many deviations of the cost, far more than any swap gains.
+CAPTION_PENALTY = 10.0
+
+
+class Coupling(Protocol):
+    @property
+    def batch_size(self) -> int | None:
+        """Examples coupled at a time; None for a training batch."""
+
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator) -> Tensor:
+        """The source point of each row of x1."""
+
+
+@dataclass(frozen=True)
+class Independent:
+    batch_size = None
+
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
+        return x0
+
+
+@dataclass(frozen=True)
+class ExactTransport:
+    """Minibatch OT (Tong et al., arXiv 2302.00482), as a permutation that keeps every example."""
+
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        check_batch_size(self.batch_size)
+
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
+        return match(x0, x1, cond, lambda cost, spread: assignment(cost, sharpness(len(cost), x0[0].numel())))
+
+
+@dataclass(frozen=True)
+class Sinkhorn:
+    """Entropic OT. `regularization` is relative to the deviation of the squared distances unless `absolute`."""
+
+    regularization: float = 0.05
+    absolute: bool = False
+    batch_size: int | None = None
+
+    def __post_init__(self) -> None:
+        require(self.regularization > 0, f"coupling.regularization={self.regularization} must be positive.")
+        check_batch_size(self.batch_size)
+
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
+        def draw(cost: Tensor, spread: float) -> Tensor:
+            epsilon = self.regularization * (1 if self.absolute else spread or 1)
+            return sample_plan(entropic_plan(cost, epsilon), generator)
+
+        return match(x0, x1, cond, draw)
+
+
+def check_batch_size(size: int | None) -> None:
+    require(
+        size is None or 1 <= size <= LARGEST_BATCH,
+        f"Optimal transport takes batches of 1 to {LARGEST_BATCH}, not {size}. Set coupling.batch_size.",
+    )
+
+
+def sharpness(n: int, dimensions: int) -> float:
+    """How far to anneal before the exact solve. Nearby points' costs differ least in few dimensions."""
+    if dimensions <= 8:
+        return 0.0 if n < 96 else 1 / n
+    return 0.0 if n < 256 else 0.05
+
+
+def sample_plan(plan: Tensor, generator: torch.Generator | None = None) -> Tensor:
+    """A row for each column, drawn in proportion to the plan."""
+    cumulative = plan.T.cumsum(1)
+    u = torch.rand(len(plan), 1, generator=generator, device=plan.device, dtype=plan.dtype)
+    return (cumulative < u * cumulative[:, -1:]).sum(1)
+
+
+def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], Tensor]) -> Tensor:
+    """Solve within each class, or with a penalty between captions (Cheng and Schwing, arXiv 2503.10636).
+
+    Blind OT would give each condition its own part of the source, while sampling starts from all of it.
+    """
+
+    def within(x0: Tensor, x1: Tensor, captions: Tensor | None = None) -> Tensor:
+        if len(x0) == 1:
+            return x0
+        cost = squared_distances(x0, x1)
+        spread = float(cost[:64].std())
+        if captions is not None:
+            cost += CAPTION_PENALTY * spread * captions
+        return x0[solve(cost, spread)]
+
+    if "label" not in cond:
+        return within(x0, x1, caption_distances(cond) if "text" in cond else None)
+    matched = torch.empty_like(x0)
+    for rows in cond["label"].argsort(stable=True).split(cond["label"].unique(return_counts=True)[1].tolist()):
+        matched[rows] = within(x0[rows], x1[rows])
+    return matched
+
+
+def caption_distances(cond: Cond) -> Tensor:
+    """Squared distances between mean token embeddings, relative to the median between different captions."""
+    mask = cond["mask"][..., None]
+    pooled = ((cond["text"] * mask).sum(1) / mask.sum(1).clamp(min=1)).double()
+    distances = torch.cdist(pooled, pooled).square()
+    different = distances[distances > 1e-9 * pooled.square().sum(1).mean()]
+    return distances / different.median() if len(different) else torch.zeros_like(distances)

@@ -1,0 +1,177 @@
+"""A network, a path and a target make a flow: a loss to train and a field to integrate."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from fmrun.errors import require
+from fmrun.flow.interpolants import Interpolant
+from fmrun.flow.targets import WEIGHTINGS, Point, Target, Weighting, gains_signal, safe_interval
+
+Cond = dict[str, Tensor]
+Network = Callable[[Tensor, Tensor, Cond], Tensor]
+Penalty = Literal["squared", "huber"]
+
+
+def scaled(coefficient: Tensor, x: Tensor) -> Tensor:
+    """x times one number, or times one number per example."""
+    if coefficient.ndim:
+        coefficient = coefficient.to(x.dtype).view(-1, *[1] * (x.ndim - 1))
+    return coefficient * x
+
+
+@dataclass(frozen=True, eq=False)
+class Flow:
+    """Predicts y = skip x + out net(gain x, t, cond), where y is the target's mean given x_t = x.
+
+    With `variances`, those of x0 and x1, the three scalings give the network's input and output unit variance
+    (as in Karras et al., arXiv 2206.00364, here for any path and target). Without, the network predicts y.
+    `gaussian` says that x0 is standard normal and independent of x1, which OT, reflow or another source undo.
+    """
+
+    net: Network
+    interpolant: Interpolant
+    target: Target = "velocity"
+    gaussian: bool = True
+    variances: tuple[float, float] | None = None
+    weighting: Weighting = "target"
+    penalty: Penalty = "squared"
+    bfloat16: bool = False
+
+    def __post_init__(self) -> None:
+        require(
+            self.target != "score" or self.gaussian,
+            "target=score needs coupling=independent and source=gaussian: with other pairs, "
+            "-noise / s is not the score. Use target=velocity.",
+        )
+        if self.target != "velocity":
+            self.require_conversions(f"target={self.target}")
+        if self.weighting in ("velocity", "min_snr"):
+            self.require_conversions(f"weighting={self.weighting}")
+
+    @property
+    def heads(self) -> int:
+        """A second head predicts z where that is the only way to the score."""
+        return 2 if self.interpolant.noisy and not self.gaussian else 1
+
+    @cached_property
+    def converts(self) -> bool:
+        return self.heads == 1 and gains_signal(self.interpolant)
+
+    @cached_property
+    def interval(self) -> tuple[float, float]:
+        return safe_interval(self.interpolant, self.target)
+
+    def with_network(self, net: Network) -> "Flow":
+        """Unlike `dataclasses.replace`, this keeps what has been worked out about the path."""
+        flow = copy.copy(self)
+        vars(flow).update(net=net, converts=self.converts, interval=self.interval)
+        return flow
+
+    def require_conversions(self, option: str) -> None:
+        require(
+            self.heads == 1,
+            f"{option} needs coupling=independent and source=gaussian on a noisy path: "
+            "with other pairs, the velocity converts to and from nothing else.",
+        )
+        require(self.converts, f"{option} needs a path on which b / sqrt(a^2 + g^2) rises throughout.")
+
+    def require_score(self, option: str) -> None:
+        require(
+            self.gaussian or self.heads == 2,
+            f"{option} needs the score, which a model doesn't know after OT, reflow or another source "
+            "unless its path is noisy. Train with interpolant=bridge, or use an ODE solver.",
+        )
+        if self.gaussian:
+            self.require_conversions(option)
+
+    def loss(self, x0: Tensor, x1: Tensor, t: Tensor, cond: Cond, z: Tensor | None = None) -> Tensor:
+        """The conditional flow matching loss. Times (n,) in [0, 1] are squeezed into the safe interval."""
+        start, end = self.interval
+        point = Point(self.interpolant, start + (end - start) * t.double())
+        ends = [x0, x1]
+        if self.interpolant.noisy:
+            ends.append(torch.randn_like(x1) if z is None else z)
+
+        def mix(weights: Tensor) -> Tensor:
+            first, *others = map(scaled, weights, ends)
+            return sum(others, first)
+
+        losses = []
+        outputs = self._run(mix(point.x * self._gain(point)), point, cond)
+        for head, (output, weights) in enumerate(zip(outputs, self._targets(point), strict=True)):
+            skip, out = self._scalings(point, weights)
+            error = (output - mix((weights - skip * point.x) / out)).square().flatten(1).mean(1)
+            if head == 0:
+                error = error * (out**2 * WEIGHTINGS[self.weighting](point, self.target, out)).to(error.dtype)
+            losses.append(error.mean() if self.penalty == "squared" else (error + 1e-4).sqrt().mean())
+        return sum(losses[1:], losses[0])
+
+    def point(self, t: Tensor) -> Point:
+        return Point(self.interpolant, t.double().clamp(*self.interval))
+
+    def predict(self, x: Tensor, t: Tensor, cond: Cond, target: Target = "velocity") -> Tensor:
+        """Any target's mean given x_t = x, at one time or at a time per example."""
+        point = self.point(t)
+        if target == "score":
+            _, noise, level = self.velocity_and_noise(x, t, cond)
+            return scaled(-1 / level, noise)
+        output = self.outputs(x, point, cond)[0]
+        return self.read(x, point, output, None if target == self.target else point.weights(target))
+
+    def velocity_and_noise(self, x: Tensor, t: Tensor, cond: Cond) -> tuple[Tensor, Tensor, Tensor]:
+        """(velocity, noise, level) in one pass, where the score is -noise / level."""
+        self.require_score("The score")
+        point = self.point(t)
+        outputs = self.outputs(x, point, cond)
+        if self.heads == 1:
+            velocity, noise = (self.read(x, point, outputs[0], w) for w in (point.velocity, point.noise))
+            return velocity, noise, point.s
+        skip, out = self._scalings(point, point.only(2))
+        return self.read(x, point, outputs[0]), scaled(skip, x) + scaled(out, outputs[1]), point.g
+
+    def outputs(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
+        """The network's raw heads at x_t = x."""
+        return self._run(scaled(self._gain(point), x), point, cond)
+
+    def read(self, x: Tensor, point: Point, output: Tensor, wanted: Tensor | None = None) -> Tensor:
+        """The target's mean from the first head, or the mean of other weights on (x0, x1, z)."""
+        known = point.weights(self.target)
+        skip, out = self._scalings(point, known)
+        if wanted is not None:
+            self.require_conversions("Converting a prediction")
+            alpha, beta = point.conversion(known, wanted)
+            skip, out = alpha + beta * skip, beta * out
+        return scaled(skip, x) + scaled(out, output)
+
+    def _run(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
+        t = point.t.to(x).expand(len(x))
+        if self.bfloat16:
+            with torch.autocast(x.device.type, torch.bfloat16):
+                return self.net(x, t, cond).to(x.dtype).chunk(self.heads, 1)
+        return self.net(x, t, cond).chunk(self.heads, 1)
+
+    def _targets(self, point: Point) -> list[Tensor]:
+        first = point.weights(self.target)
+        return [first] if self.heads == 1 else [first, point.only(2)]
+
+    def _covariance(self, first: Tensor, second: Tensor) -> Tensor:
+        assert self.variances
+        source, data, noise = first * second
+        return self.variances[0] * source + self.variances[1] * data + noise
+
+    def _gain(self, point: Point) -> Tensor:
+        return self._covariance(point.x, point.x).rsqrt() if self.variances else torch.ones_like(point.t)
+
+    def _scalings(self, point: Point, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """(skip, out): the best linear guess of the target from x_t, and the deviation that remains."""
+        if not self.variances:
+            return torch.zeros_like(point.t), torch.ones_like(point.t)
+        skip = self._covariance(weights, point.x) / self._covariance(point.x, point.x)
+        rest = weights - skip * point.x
+        return skip, (self._covariance(rest, rest) + 1e-24).sqrt()

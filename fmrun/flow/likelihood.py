@@ -1,0 +1,35 @@
+"""log p1(x1) = log p0(x0) - integral of div u along the trajectory (Chen et al., arXiv 1806.07366)."""
+
+import math
+from collections import deque
+
+import torch
+from torch import Tensor
+
+from fmrun.flow.grids import shifted_grid
+from fmrun.flow.solvers import Field, Solver
+
+
+def log_likelihood(field: Field, x1: Tensor, solver: Solver, steps: int = 1, probe: Tensor | None = None) -> Tensor:
+    """Log-densities (n,) for a standard normal source.
+
+    The divergence is exact, at a backward pass per dimension, unless a `probe` of unit-variance noise shaped
+    like x1 is given for Hutchinson's unbiased estimate.
+    """
+    size = x1[0].numel()
+
+    def augmented(state: Tensor, t: Tensor) -> Tensor:
+        with torch.enable_grad():
+            x = state[:, :-1].clone().requires_grad_()
+            velocity = field(x.view(x1.shape), t).flatten(1)
+            probes = torch.eye(size).to(x)[:, None].expand(-1, *x.shape) if probe is None else [probe.flatten(1)]
+            divergence = torch.zeros_like(x[:, 0])
+            for v in probes:
+                divergence += (torch.autograd.grad(velocity, x, v, retain_graph=True)[0] * v).sum(1)
+        # Per dimension, so that an adaptive solver weighs its error like that of any coordinate.
+        return torch.cat([velocity.detach(), divergence[:, None] / size], 1)
+
+    with torch.inference_mode(False), torch.no_grad():
+        start = torch.cat([x1.flatten(1), x1.new_zeros(len(x1), 1)], 1)
+        _, end = deque(solver(augmented, start, shifted_grid(steps).flip(0)), maxlen=1)[0]
+    return -0.5 * (end[:, :-1].square().sum(1) + size * math.log(2 * math.pi)) + size * end[:, -1]

@@ -1,0 +1,36 @@
+"""What this machine does well."""
+
+import ctypes
+import os
+import platform
+import shutil
+from importlib.util import find_spec
+from typing import Literal
+
+import torch
+
+Precision = Literal["auto", "float32", "bfloat16"]
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def default_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def native_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def can_compile(device: torch.device) -> bool:
+    compiler = shutil.which(os.environ.get("CXX", "g++"))
+    return bool(compiler and (device.type == "cpu" or find_spec("triton")))
+
+
+def keep_freed_memory() -> None:
+    """glibc gives large blocks back to the system at once, so every step would fault its activations in anew."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)

@@ -1,0 +1,103 @@
+"""The processes that share a job. Stages are written once, for a world of any size."""
+
+import atexit
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+
+from fmrun.errors import UserError, require
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+# One process may fill a cache for hours while the others wait. A dead one is noticed by its closed socket.
+PATIENCE = timedelta(hours=12)
+THREADS = torch.get_num_threads()
+
+
+@dataclass(frozen=True)
+class World:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+    nodes: int = 1
+
+    @classmethod
+    def join(cls, accelerator: str, devices: int, nodes: int) -> "World":
+        """Meet the other processes, if any, through the variables that torchrun sets."""
+        gpus = torch.cuda.device_count() if accelerator != "cpu" else 0
+        require(gpus or accelerator != "cuda", "accelerator=cuda, but torch sees no GPU.")
+        require(not gpus or devices <= gpus, f"devices={devices}, but torch sees only {gpus} GPUs.")
+        local_rank = int(os.environ["LOCAL_RANK"]) if devices * nodes > 1 else 0
+        device = torch.device("cuda", local_rank) if gpus else torch.device("cpu")
+        if gpus:
+            torch.cuda.set_device(device)
+        if devices * nodes == 1:
+            return cls(device)
+        if not gpus and "OMP_NUM_THREADS" not in os.environ:
+            torch.set_num_threads(max(1, THREADS // devices))
+        return replace(meet(), device=device, nodes=nodes)
+
+    @property
+    def main(self) -> bool:
+        return self.rank == 0
+
+    def say(self, message: str) -> None:
+        if self.main:
+            print(message, flush=True)
+
+    def gather(self, value: Value) -> list[Value]:
+        """Every process's value, on every process."""
+        values: list[Any] = [value] * self.size
+        if self.size > 1:
+            dist.all_gather_object(values, value)
+        return values
+
+    def largest(self, *numbers: float) -> list[float]:
+        if self.size == 1:
+            return list(numbers)
+        values = torch.tensor(numbers, dtype=torch.float64)
+        dist.all_reduce(values, dist.ReduceOp.MAX)
+        return values.tolist()
+
+    def once(self, action: Callable[[], Value]) -> Value:
+        """Act on the main process only. All get its result, or its refusal."""
+        result: Any = None
+        failure = None
+        if self.main:
+            try:
+                result = action()
+            except (UserError, OSError) as error:
+                failure = error
+        result, failure = self.gather((result, failure))[0]
+        if failure:
+            raise failure
+        return result
+
+    def share(self, work: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+        """work(item) for each item, in order, on every process, with the work divided among them."""
+        for start in range(0, len(items), self.size):
+            wave = items[start : start + self.size]
+            yield from self.gather(work(wave[self.rank]) if self.rank < len(wave) else None)[: len(wave)]  # type: ignore[misc]
+
+
+def meet() -> World:
+    if not dist.is_initialized():
+        # Host values travel by gloo, so that agreeing on a flag never waits for the GPU.
+        dist.init_process_group(
+            "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo",
+            os.environ.get("FMRUN_RENDEZVOUS", "env://"),
+            PATIENCE,
+            int(os.environ["WORLD_SIZE"]),
+            int(os.environ["RANK"]),
+        )
+        atexit.register(dist.destroy_process_group)
+    return World(torch.device("cpu"), dist.get_rank(), dist.get_world_size())
+
+
+def batches(count: int, size: int) -> list[range]:
+    return [range(start, min(start + size, count)) for start in range(0, count, size)]
