@@ -43,7 +43,7 @@ class Level(nn.Module):
     """One resolution: blocks on the way down, all coarser levels or else the middle, blocks on the way up.
 
     In the `ddpm` layout the level's input and each block's output are concatenated to the input of a
-    block on the way up. The `lean` layout adds one skip per block, at half the arithmetic.
+    block on the way up. The `lean` layout adds its skips instead, and has fewer blocks.
     """
 
     def __init__(self, inputs: int, level: int, embedding_width: int, options: Options) -> None:
