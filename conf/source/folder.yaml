@@ -5,3 +5,4 @@ holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
 size: null  # a side or [height,width]; null keeps a shared size of up to 128 a side, else uses 64
 channels: null  # 1 or 3; null is 1 if every picture is grey
 skip_unreadable: false  # true names unreadable pictures and goes on without them
+caption: null  # the captions' column in metadata.csv or .jsonl; null takes text, caption or prompt

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -24,14 +25,18 @@ def checksum(x: np.ndarray) -> str:
     return hasher.hexdigest()[:16]
 
 
-def write_chunks(path: Path, count: int, parts: Iterable[np.ndarray]) -> None:
-    """Write `count` rows as a .npy file. Unlike a writable map, this reports a full disk as an error."""
+def write_chunks(path: Path, parts: Iterable[np.ndarray]) -> None:
+    """Join the parts in a .npy file. Unlike a writable map, this reports a full disk as an error."""
+    count = 0
     with path.open("wb") as file:
-        for index, part in enumerate(parts):
-            if index == 0:
-                header = {"descr": part.dtype.str, "fortran_order": False, "shape": (count, *part.shape[1:])}
-                np.lib.format.write_array_header_1_0(file, header)
-            file.write(np.ascontiguousarray(part).data)
+        for part in parts:
+            count += len(part)
+            # NumPy pads the header so that the number of rows can grow in place.
+            header = {"descr": part.dtype.str, "fortran_order": False, "shape": (count, *part.shape[1:])}
+            file.seek(0)
+            np.lib.format.write_array_header_1_0(file, header)
+            file.seek(0, os.SEEK_END)
+            file.write(part.tobytes())
 
 
 def map_array(path: Path) -> np.ndarray:

@@ -111,7 +111,7 @@ class Standardize:
 class Pixels:
     """uint8 (n, H, W, C) <-> (x - mean) / scale as (n, C, H, W). `Pixels([127.5], [127.5])` gives [-1, 1].
 
-    `mean` and `scale` have an entry per channel, or one for all. Only `log_jacobian` needs `shape`, (H, W, C).
+    `mean` and `scale` have an entry per channel, or one for all. `log_jacobian` needs `shape`, (H, W, C).
     """
 
     columns: tuple[str, ...] = ()

@@ -73,7 +73,7 @@ def to_latents(data: Dataset, model: str, device: torch.device | str) -> tuple[D
                 progress.advance(len(pictures))
 
     key = digest(data.fingerprint, identify(model))
-    x = map_array(cached(f"latents/{key}.npy", lambda draft: write_chunks(draft, len(data.x), encode_all())))
+    x = map_array(cached(f"latents/{key}.npy", lambda draft: write_chunks(draft, encode_all())))
     fitted = Standardize.fit(x, data.train)
     latents = replace(data, x=x, codec=fitted, fingerprint=digest(data.fingerprint, "latents", model))
     return latents, Latent(model, data.x.shape[-1], fitted.mean.values, fitted.scale.values)

@@ -55,9 +55,9 @@ class TextEncoder:
         for prompt, ids in zip(prompts, tokens, strict=True):
             require(
                 len(ids) <= self.max_tokens,
-                f"The text {prompt[:60] + '...' * (len(prompt) > 60)!r} has {len(ids)} tokens, and the limit is "
-                f"{self.max_tokens}. Shorten it, or train with a higher condition.max_tokens or with "
-                "condition.truncate=true.",
+                f"The text {prompt[:60] + '...' * (len(prompt) > 60)!r} has {len(ids)} tokens, over the "
+                f"limit of {self.max_tokens}. Shorten it, or train with a higher condition.max_tokens "
+                "or with condition.truncate=true.",
             )
         return tokens
 
@@ -120,12 +120,8 @@ def embed_captions(
                 progress.advance(len(batch))
 
     # Counting comes first, so that a long caption is refused before the slow part.
-    lengths = np.load(
-        cached(f"text/{key}-lengths.npy", lambda to: write_chunks(to, len(distinct), count_tokens()))
-    )
-    tokens = map_array(
-        cached(f"text/{key}.npy", lambda to: write_chunks(to, int(lengths.sum()), encode_all()))
-    )
+    lengths = np.load(cached(f"text/{key}-lengths.npy", lambda to: write_chunks(to, count_tokens())))
+    tokens = map_array(cached(f"text/{key}.npy", lambda to: write_chunks(to, encode_all())))
     index = {caption: number for number, caption in enumerate(distinct)}
     rows = np.array([index[caption] for caption in captions])
     return Embeddings(tokens, (lengths.cumsum() - lengths)[rows], lengths[rows], int(lengths.max()))

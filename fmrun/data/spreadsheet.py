@@ -1,0 +1,45 @@
+"""Delimited text, as people and spreadsheets save it."""
+
+import csv
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from fmrun.errors import UserError, require
+
+SEPARATORS = "\t;|, "  # a tie goes to the earlier, since commas and spaces also occur inside cells
+ROWS_TO_INSPECT = 200
+
+Row = tuple[int, list[str]]  # its line in the file, counting from 1, and its cells
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            yield from file
+    except UnicodeDecodeError as error:
+        raise UserError(f"'{path}' isn't UTF-8 text. Save it as UTF-8 (in Excel, 'CSV UTF-8').") from error
+    except OSError as error:
+        raise UserError(f"Can't read '{path}': {error.strerror}.") from error
+
+
+def read_rows(path: Path, separator: str | None = None) -> Iterator[Row]:
+    """The rows that hold anything, with the space around their cells removed."""
+    separator = separator or max(SEPARATORS, key=lambda candidate: _agreement(path, candidate))
+    require(len(str(separator)) == 1, f"separator={separator!r} must be one character, such as ';'.")
+    lines = (line.strip() for line in read_lines(path)) if separator == " " else read_lines(path)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if any(stripped := [cell.strip() for cell in cells]):
+                yield reader.line_num, stripped
+    except csv.Error as error:
+        raise UserError(f"'{path}', row {reader.line_num}: {error}. Is a quotation mark unclosed?") from error
+
+
+def _agreement(path: Path, separator: str) -> int:
+    """How many of the first rows `separator` splits into the same number of cells, if most are split."""
+    widths = Counter(len(cells) for _, cells in islice(read_rows(path, separator), ROWS_TO_INSPECT))
+    unsplit = widths.pop(1, 0)
+    return max(widths.values(), default=0) if widths.total() >= unsplit else 0
