@@ -27,13 +27,14 @@ def load_dinov2(name: str, weights: str | None, resolution: int | None, device: 
     )
     folder = Path(weights).expanduser() if weights else _download(name)
     network = _network(name, folder, side, device)
-    reduced = _has_bfloat16(device)
+    # bfloat16 moves the kernel distance by over 1%; float16, with three more bits, by under 0.1%.
+    reduced = device.type == "cuda"
     mean, deviation = 255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION], device=device)[..., None, None]
 
     def embed(images: Tensor) -> Tensor:
         # On uint8 with antialiasing this is Pillow's bicubic resize.
         resized = F.interpolate(as_rgb(images), (side, side), mode="bicubic", antialias=True).to(device)
-        with torch.autocast(device.type, torch.bfloat16, enabled=reduced):
+        with torch.autocast(device.type, torch.float16, enabled=reduced):
             return network((resized - mean) / deviation)
 
     protocol = {
@@ -42,7 +43,7 @@ def load_dinov2(name: str, weights: str | None, resolution: int | None, device: 
         "layer": "normalised class token",
         "resolution": side,
         "resize": "bicubic, as Pillow",
-        "precision": "bfloat16" if reduced else "float32",
+        "precision": "float16" if reduced else "float32",
     }
     tokens_per_batch = 2048 if device.type == "cpu" else 32768  # a CPU is fastest within its cache
     return Extractor(protocol, embed, device, batch_size=max(1, tokens_per_batch // (side // PATCH) ** 2))
@@ -114,10 +115,3 @@ def _download(name: str) -> Path:
             f"Pass weights=FOLDER with its {' and '.join(FILES)}, or choose other features."
         ) from error
     return Path(paths[0]).parent
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    """Whether the hardware multiplies bfloat16 natively; emulating it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()

@@ -11,7 +11,7 @@ from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3, Featu
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError
-from fmrun.metrics import dinov2, inception
+from fmrun.metrics import inception
 from fmrun.metrics.extractor import sha256
 from fmrun.metrics.features import load_extractor
 
@@ -136,10 +136,9 @@ def assert_matches_transformers(model, weights, side):
     assert torch.allclose(extractor(torch.from_numpy(data.x[1:2])), found[1:2], atol=1e-3)
 
 
-def test_dinov2_matches_transformers_and_pillow(tmp_path, monkeypatch):
+def test_dinov2_matches_transformers_and_pillow(tmp_path):
     from transformers import Dinov2Config, Dinov2Model
 
-    monkeypatch.setattr(dinov2, "_has_bfloat16", lambda _: False)
     model = Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=2, num_attention_heads=6))
     for parameter in model.requires_grad_(False).parameters():
         parameter.add_(0.05 * torch.randn_like(parameter))
@@ -150,8 +149,7 @@ def test_dinov2_matches_transformers_and_pillow(tmp_path, monkeypatch):
 
 
 @pytest.mark.hub
-def test_the_published_dinov2_matches_transformers(monkeypatch):
+def test_the_published_dinov2_matches_transformers():
     from transformers import Dinov2Model
 
-    monkeypatch.setattr(dinov2, "_has_bfloat16", lambda _: False)
     assert_matches_transformers(Dinov2Model.from_pretrained("facebook/dinov2-small"), None, side=224)
