@@ -7,13 +7,24 @@ from typing import Any
 
 Settings = dict[str, str]
 
-BOOKKEEPING = {"out", "resume", "then", "devices", "nodes", "logger", "checkpoint_every", "trust", "ckpt"}
+BOOKKEEPING = {
+    "out",
+    "resume",
+    "then",
+    "ckpt",
+    "trust",
+    "logger",
+    "checkpoint_every",
+    "log_every",
+    "eval_every",
+}
+HARDWARE = {"accelerator", "devices", "nodes"}
 LATER_STAGES = {"eval", "sample", "tune", "reflow", "export"}
 
 
 def result_settings(config: Mapping[str, Any], prefix: str = "") -> Settings:
     """What runs must share to be repeats of one experiment: all that affects the weights, but the seed."""
-    ignored = BOOKKEEPING | LATER_STAGES | {"seed"}
+    ignored = BOOKKEEPING | HARDWARE | LATER_STAGES | {"seed"}
     return flatten({key: value for key, value in config.items() if key not in ignored}, prefix)
 
 
