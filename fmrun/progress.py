@@ -18,7 +18,13 @@ class Progress:
         self.started = self.printed = time.monotonic()
         layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
         self.bar = tqdm(
-            desc=title, total=total, initial=done, bar_format=layout, disable=quiet or None, leave=False, delay=0.5
+            desc=title,
+            total=total,
+            initial=done,
+            bar_format=layout,
+            disable=quiet or None,
+            leave=False,
+            delay=0.5,
         )
 
     def advance(self, amount: float = 1, note: str = "") -> None:
@@ -27,7 +33,12 @@ class Progress:
         self.bar.set_postfix_str(note, refresh=False)
         self.bar.update(amount)
         now = time.monotonic()
-        if self.bar.disable and not self.quiet and now - self.printed >= SECONDS_BETWEEN_LINES and self.done > self.initial:
+        if (
+            self.bar.disable
+            and not self.quiet
+            and now - self.printed >= SECONDS_BETWEEN_LINES
+            and self.done > self.initial
+        ):
             self.printed = now
             left = tqdm.format_interval(
                 (now - self.started) * (self.total - self.done) / (self.done - self.initial)

@@ -11,4 +11,33 @@ from fmrun.flow.sampler import FlowField, Sampler
 from fmrun.flow.solvers import DormandPrince, EulerMaruyama, Multistep, RungeKutta, euler, heun, midpoint, rk4
 from fmrun.flow.times import LogitNormal, Uniform, UShaped
 
-__all__ = ["Bridge", "Custom", "DormandPrince", "EulerMaruyama", "ExactTransport", "Flow", "FlowField", "Guided", "Independent", "Interpolant", "Linear", "LogitNormal", "Mixture", "Multistep", "RungeKutta", "Sampler", "Sinkhorn", "Trigonometric", "UShaped", "Uniform", "VariancePreserving", "euler", "heun", "log_likelihood", "logsnr_grid", "midpoint", "rk4", "shifted_grid"]
+__all__ = [
+    "Bridge",
+    "Custom",
+    "DormandPrince",
+    "EulerMaruyama",
+    "ExactTransport",
+    "Flow",
+    "FlowField",
+    "Guided",
+    "Independent",
+    "Interpolant",
+    "Linear",
+    "LogitNormal",
+    "Mixture",
+    "Multistep",
+    "RungeKutta",
+    "Sampler",
+    "Sinkhorn",
+    "Trigonometric",
+    "UShaped",
+    "Uniform",
+    "VariancePreserving",
+    "euler",
+    "heun",
+    "log_likelihood",
+    "logsnr_grid",
+    "midpoint",
+    "rk4",
+    "shifted_grid",
+]

@@ -1,0 +1,1 @@
+"""Trained models: their settings, files and samples. Sampling never waits for Lightning."""

@@ -1,0 +1,1 @@
+"""Optimising a flow, on Lightning."""

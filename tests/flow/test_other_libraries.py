@@ -18,7 +18,11 @@ def batch():
 
 @pytest.mark.parametrize(
     ("path", "scheduler"),
-    [(Linear(), "CondOTScheduler"), (Trigonometric(), "CosineScheduler"), (VariancePreserving(), "VPScheduler")],
+    [
+        (Linear(), "CondOTScheduler"),
+        (Trigonometric(), "CosineScheduler"),
+        (VariancePreserving(), "VPScheduler"),
+    ],
 )
 def test_flow_matching(path, scheduler, batch):
     x0, x1, y, t = batch

@@ -1,0 +1,77 @@
+"""Training speed through `fmrun train`, beside the peers' loops. Arguments choose rows, as in `small cifar`."""
+
+import sys
+import tempfile
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import fmrun
+from benchmarks.harness import FMRUN, PEER_ENVIRONMENT, execute, header, in_turns, row, spread
+from fmrun.hardware import default_device, native_bfloat16
+from fmrun.training.curves import read_rows
+
+DEVICE = default_device()
+GPU, REDUCED = DEVICE.type == "cuda", native_bfloat16(DEVICE)
+LARGE = 128 if GPU else 16
+# The peer's batch size and steps, the pictures' shape, and fmrun's settings.
+ROWS = {
+    "small": ("Defaults beside TorchCFM's MNIST recipe", 128, 8, (28, 28, 1), []),
+    "cifar": ("35.7M U-Net beside TorchCFM's", LARGE, 5, (32, 32, 3), ["architecture.size=cifar"]),
+    "dit": ("DiT-S/4 beside diffusers'", LARGE, 6, (32, 32, 3), ["architecture=dit", "architecture.size=S", "architecture.patch=4"]),
+}
+
+
+def matrix_rate():
+    """FLOP/s of a large product in the precision that training uses."""
+    side = 8192 if GPU else 2048
+    x = torch.randn(side, side, device=DEVICE, dtype=torch.bfloat16 if REDUCED else torch.float32)
+    (seconds,) = in_turns(5, lambda: (x @ x)[0, 0].item())
+    return 2 * side**3 / min(seconds)
+
+
+def ours(shape, steps, settings):
+    """Images/s of each stretch of steps after the first, peak memory, and FLOP per image."""
+    every = 10 if GPU else 1
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(f"{folder}/x.npy", np.random.default_rng(0).integers(0, 256, (4096, *shape), np.uint8))
+        words = ["dataset=array", f"dataset.path={folder}/x.npy", "architecture=unet" * ("architecture=dit" not in settings)]
+        words += [*settings, "coupling=ot", f"steps={steps * every}", f"log_every={every}", f"compile={GPU}"]
+        finished = execute([*FMRUN, "train", *filter(None, words), f"out={folder}/run"])
+        rows = read_rows(Path(folder, "run/metrics.csv"))[1:]
+        model = fmrun.load(f"{folder}/run", "cpu")
+    with FlopCounterMode(display=False) as counter:
+        model.network(torch.zeros(1, *model.spec.shape), torch.zeros(1), {})
+    batch = next((int(word.split("=")[1]) for word in settings if word.startswith("batch_size=")), 64)
+    rates = batch * every / np.diff([float(line["seconds"]) for line in rows])
+    return list(rates), finished.megabytes, 3 * counter.get_total_flops()
+
+
+def peer(name, batch, steps, precision):
+    command = [sys.executable, "-m", "benchmarks.peers", name, str(batch), str(steps * (4 if GPU else 1)), precision]
+    finished = execute(command, PEER_ENVIRONMENT)
+    return list(batch / np.diff([float(line) for line in finished.output.split()])[1:]), finished.megabytes
+
+
+def main(names):
+    ceiling = matrix_rate()
+    print(f"\nMatrix product on {DEVICE.type} in {'bfloat16' if REDUCED else 'float32'}: {ceiling / 1e9:.0f} GFLOP/s")
+    header("Training", "fmrun, images/s", "Peer", "Ratio", "With the peer under autocast", "Share of the ceiling", "Peak MB, fmrun and peer")
+    for name in names or ROWS:
+        title, batch, steps, shape, settings = ROWS[name]
+        settings = settings and [*settings, f"batch_size={batch}"]
+        rates, memory, flop = ours(shape, steps if settings else 5 * steps, settings)
+        theirs, their_memory = peer(name, batch, steps, "float32")
+        autocast = median(rates) / median(peer(name, batch, steps, "bfloat16")[0]) if REDUCED else "no bfloat16"
+        share = f"{median(rates) * flop / ceiling:.0%}"
+        row(title, spread(rates), spread(theirs), median(rates) / median(theirs), autocast, share, f"{memory:.0f}, {their_memory:.0f}")
+    if GPU and not names:
+        rates, memory, flop = ours((32, 32, 3), 6, ["architecture=dit", "architecture.size=B", "batch_size=256"])
+        row("DiT-B/2", spread(rates), "", "", "", f"{median(rates) * flop / ceiling:.0%}", f"{memory:.0f}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

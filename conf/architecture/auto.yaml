@@ -1,0 +1,2 @@
+# A U-Net for pictures, else an MLP.
+name: auto

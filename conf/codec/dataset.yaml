@@ -1,0 +1,2 @@
+# The dataset's own: zero mean and unit variance.
+name: dataset

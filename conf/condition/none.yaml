@@ -1,0 +1,2 @@
+# Unconditional.
+name: none

@@ -1,0 +1,2 @@
+# Random pairs.
+name: independent

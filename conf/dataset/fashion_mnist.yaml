@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - /source@dataset: fashion_mnist
+  - override /architecture: unet

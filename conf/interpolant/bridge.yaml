@@ -1,0 +1,3 @@
+# A Brownian bridge.
+name: bridge
+sigma: 0.5

@@ -1,0 +1,2 @@
+# A quarter circle.
+name: trig

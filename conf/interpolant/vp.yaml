@@ -1,0 +1,3 @@
+# DDPM's variance-preserving path.
+name: vp
+schedule: linear  # or cosine

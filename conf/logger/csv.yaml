@@ -1,0 +1,2 @@
+# Files in the run folder only.
+name: csv

@@ -1,0 +1,2 @@
+# The best that is known for this model and NFE.
+name: auto

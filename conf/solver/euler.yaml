@@ -1,0 +1,2 @@
+# First order, one evaluation a step.
+name: euler

@@ -1,0 +1,2 @@
+# Second order, two evaluations a step.
+name: midpoint

@@ -1,0 +1,2 @@
+# Fourth order, four evaluations a step.
+name: rk4

@@ -1,0 +1,4 @@
+# Euler-Maruyama, one evaluation a step.
+name: sde
+noise: 1.0  # eps in dx = (u + eps score) dt + sqrt(2 eps) dW
+schedule: fading  # with the noise level, or constant

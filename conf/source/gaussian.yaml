@@ -1,0 +1,2 @@
+# Standard normal noise.
+name: gaussian

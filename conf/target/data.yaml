@@ -1,0 +1,2 @@
+# The data x1.
+name: data

@@ -1,0 +1,2 @@
+# The unit noise in x_t.
+name: noise

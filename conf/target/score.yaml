@@ -1,0 +1,2 @@
+# The gradient of x_t's log-density.
+name: score

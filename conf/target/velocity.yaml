@@ -1,0 +1,2 @@
+# The rate of change of x_t.
+name: velocity

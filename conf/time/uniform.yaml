@@ -1,0 +1,2 @@
+# All times alike.
+name: uniform

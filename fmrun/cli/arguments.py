@@ -1,0 +1,112 @@
+"""From what users type to what Hydra's grammar accepts."""
+
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+from fmrun.errors import require
+
+PATHS = {
+    "path",
+    "out",
+    "ckpt",
+    "resume",
+    "runs",
+    "samples",
+    "start",
+    "prompts",
+    "weights",
+    "model",
+    "encoder",
+}
+TEXTS = PATHS | {"prompt", "label", "a", "b", "g", "separator", "project", "entity"}
+FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--config-dir", "-cd", "--info", "-i"}
+QUOTED = r"""("[^"]*"|'[^']*')"""
+
+
+@dataclass
+class Arguments:
+    flags: list[str] = field(default_factory=list)
+    overrides: dict[str, str] = field(default_factory=dict)  # by key as typed, with any + or ~
+
+    @classmethod
+    def parse(cls, words: list[str]) -> "Arguments":
+        found = cls()
+        for before, word in zip(["", *words], words, strict=False):
+            if word.startswith("-") or (before in FLAGS_WITH_VALUE and "=" not in word):
+                found.flags += word.split("=", 1) if word.startswith("--") else [word]
+                continue
+            key, equals, value = word.partition("=")
+            require(
+                equals or word.startswith("~"),
+                f"Expected key=value, not {word!r}. Put quotes around a value that has spaces.",
+            )
+            require(key not in found.overrides, f"{key}= is given twice.")
+            require(key not in ("hydra.run.dir", "hydra.sweep.dir"), f"Use out= in place of {key}=.")
+            found.overrides[key] = value
+        return found
+
+    @property
+    def multirun(self) -> bool:
+        return "-m" in self.flags or "--multirun" in self.flags
+
+    @property
+    def config_dir(self) -> Path | None:
+        pairs = zip(self.flags, self.flags[1:], strict=False)
+        return next((Path(value) for flag, value in pairs if flag in ("--config-dir", "-cd")), None)
+
+    def for_hydra(self, command: str) -> list[str]:
+        """The overrides. Flags go before them, because argparse takes none between two."""
+        return [self.translate(command, key, value) for key, value in self.overrides.items()]
+
+    def translate(self, command: str, key: str, value: str) -> str:
+        if key.startswith("~") and not value:
+            return key
+        stage, _, name = key.lstrip("+").rpartition(".")
+        if name in TEXTS and not stage.startswith("hydra"):
+            value = quote_text(name, value, self.multirun)
+        elif name == "solver" and value.startswith("[") and (stage or command) == "eval":
+            key += "s"
+        elif (stage, name) in (("eval", "solver"), ("sample", "solver"), ("reflow", "time")):
+            key = f"{name}@{key}"
+        elif key == "dataset" and command != "train":
+            key = "source@dataset"  # the data alone, without the dataset's training defaults
+        return f"{key}={value}"
+
+
+def escape(text: str) -> str:
+    """Text that OmegaConf will not interpolate."""
+    return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + r"\${", text)
+
+
+def unquote(text: str) -> str:
+    return text[1:-1] if re.fullmatch(QUOTED, text) else text
+
+
+def quote_text(name: str, value: str, multirun: bool) -> str:
+    """Paths, prompts and formulas mean just what they say. Under -m, commas between them still sweep."""
+    if value == "null" or (name == "label" and value.startswith("[")):
+        return value
+    items = [unquote(value)]
+    if multirun and re.fullmatch(f"{QUOTED}(,{QUOTED})+", value):
+        items = [item[1:-1] for item in re.findall(QUOTED, value)]
+    elif multirun and name not in ("out", "prompt", "separator") and items == [value]:
+        # A sweep's folders have commas in their names, so a path ends only where something exists.
+        items = split_paths(value) if name in PATHS else value.split(",")
+    if name in PATHS:
+        items = [str(Path(item).expanduser()) if item.startswith("~/") else item for item in items]
+    return ",".join(QuotedString(escape(item), Quote.single).with_quotes() for item in items)
+
+
+def split_paths(value: str) -> list[str]:
+    pieces = value.split(",")
+    paths = []
+    while pieces:
+        lengths = range(len(pieces), 0, -1)
+        length = next((n for n in lengths if os.path.exists(os.path.expanduser(",".join(pieces[:n])))), 1)  # noqa: PTH110, PTH111
+        paths.append(",".join(pieces[:length]))
+        pieces = pieces[length:]
+    return paths

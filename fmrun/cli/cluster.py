@@ -1,0 +1,38 @@
+"""Processes that torchrun or srun started."""
+
+import os
+import subprocess
+
+
+def outside_size() -> int:
+    """How many processes a launcher started for this command. An allocation without srun is one."""
+    if "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ:
+        return int(os.environ["WORLD_SIZE"])
+    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+
+
+def is_main() -> bool:
+    return outside_size() == 1 or os.environ.get("RANK", os.environ.get("SLURM_PROCID")) == "0"
+
+
+def adopt_srun() -> None:
+    """Restate srun's variables as torchrun's."""
+    environment = os.environ
+    if "LOCAL_RANK" in environment:
+        return
+    hosts = ["scontrol", "show", "hostnames", environment["SLURM_STEP_NODELIST"]]
+    if "MASTER_ADDR" not in environment:
+        environment["MASTER_ADDR"] = subprocess.check_output(hosts, text=True).split()[0]
+    environment.setdefault("MASTER_PORT", str(15_000 + int(environment["SLURM_JOB_ID"]) % 10_000))
+    names = {"RANK": "PROCID", "LOCAL_RANK": "LOCALID", "NODE_RANK": "NODEID", "WORLD_SIZE": "STEP_NUM_TASKS"}
+    environment.update({name: environment[f"SLURM_{slurm}"] for name, slurm in names.items()})
+
+
+def agree(name: str) -> str:
+    """The main process's value, since each process would make up a folder name of its own."""
+    if outside_size() == 1:
+        return name
+    from fmrun.world import meet
+
+    adopt_srun()
+    return meet().gather(name)[0]

@@ -1,0 +1,105 @@
+"""Stored models: checkpoints and exports. Both hold only tensors and plain values."""
+
+import hashlib
+import os
+import zipfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fmrun.errors import UserError, require
+from fmrun.files import atomic, digest, read_json, write_json
+from fmrun.model.spec import Spec
+from fmrun.model.trust import refuse_code
+
+FORMAT = 1
+LAST = Path("checkpoints/last.ckpt")
+EXPORTED = "model.safetensors"
+Weights = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    spec: Spec
+    weights: Weights  # the moving average, which is what gets sampled
+    id: str  # ties evaluations and fitted solvers to these weights
+    training: dict[str, Any] | None = None  # what else resuming needs
+
+    @classmethod
+    def of(cls, spec: Spec, weights: Weights, training: dict[str, Any] | None = None) -> "Checkpoint":
+        weights = {key: value.detach().cpu().contiguous() for key, value in weights.items()}
+        hasher = hashlib.sha256()
+        for value in weights.values():
+            hasher.update(value.numpy().data)
+        return cls(spec, weights, digest(hasher.hexdigest(), spec.interpolant, spec.target), training)
+
+    @property
+    def header(self) -> dict[str, Any]:
+        return {"fmrun_format": FORMAT, "id": self.id, "spec": asdict(self.spec)}
+
+    def save(self, path: Path) -> None:
+        with atomic(path) as draft, draft.open("wb") as file:
+            try:
+                torch.save({**self.header, "ema": self.weights, "training": self.training}, file)
+            except RuntimeError as error:
+                # torch buries a full disk under its own complaint about the unfinished archive.
+                raise error.__context__ if isinstance(error.__context__, OSError) else error from None
+
+    def export(self, folder: Path) -> None:
+        from safetensors.torch import save
+
+        write_json(folder / "config.json", self.header)
+        with atomic(folder / EXPORTED) as draft:
+            draft.write_bytes(save(self.weights))
+
+    @classmethod
+    def load(cls, path: Path, trust: bool = False) -> "Checkpoint":
+        stored = read_export(path) if path.suffix == ".safetensors" else read_checkpoint(path)
+        require(isinstance(stored, dict) and "fmrun_format" in stored, f"{path} is not an fmrun checkpoint.")
+        require(
+            stored["fmrun_format"] == FORMAT,
+            f"{path} has format {stored['fmrun_format']!r}, and this fmrun reads {FORMAT}. Upgrade fmrun.",
+        )
+        refuse_code(stored.get("spec"), path, trust)
+        try:
+            checkpoint = cls(Spec(**stored["spec"]), stored["ema"], stored["id"], stored.get("training"))
+        except (KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged: {error}.") from None
+        require(str(checkpoint.id).isalnum(), f"{path} is damaged: its id is {checkpoint.id!r}.")
+        return checkpoint
+
+
+def locate(ckpt: str | os.PathLike[str]) -> Path:
+    """The file of weights that `ckpt=` means."""
+    path = Path(ckpt).expanduser()
+    require(path.exists(), f"ckpt={str(ckpt)!r} doesn't exist. Give a run folder or a checkpoint file.")
+    for candidate in (path, path / LAST, path / LAST.name, path / EXPORTED):
+        if candidate.is_file():
+            return candidate
+    runs = sorted(found.parent.parent for found in path.glob(f"*/{LAST}"))
+    raise UserError(
+        f"{path} holds no checkpoint." + (f" Choose a run in it, such as {runs[0]}" if runs else "")
+    )
+
+
+def read_checkpoint(path: Path) -> Any:
+    require(zipfile.is_zipfile(path), f"{path} is empty, cut off or not a checkpoint. Copy it again.")
+    try:
+        return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except OSError:
+        raise
+    except Exception:
+        raise UserError(f"{path} is damaged, or holds code, which fmrun checkpoints never do.") from None
+
+
+def read_export(path: Path) -> Any:
+    from safetensors import SafetensorError
+    from safetensors.torch import load_file
+
+    try:
+        return {**read_json(path.with_name("config.json")), "ema": load_file(path)}
+    except (FileNotFoundError, SafetensorError, ValueError, TypeError) as error:
+        raise UserError(f"{path} is not a whole fmrun export: {error}.") from None

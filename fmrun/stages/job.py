@@ -1,0 +1,39 @@
+"""One command with its settings, and the stages chained after it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from fmrun.stages.settings import COMMANDS, Chained, JobSettings, parse
+from fmrun.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    command: str
+    shared: JobSettings
+    settings: Settings
+    chained: dict[str, Settings]
+    argv: list[str]
+    sweep: str | None = None  # the sweep's name. Its jobs continue whatever their folders hold
+
+    @classmethod
+    def of(cls, command: str, values: dict[str, Any], argv: list[str], sweep: str | None = None) -> "Job":
+        """Check and sort the values of a composed config."""
+        kind, stages = COMMANDS[command], get_args(Chained)
+        shared = {key: value for key, value in values.items() if key in JobSettings.model_fields}
+        own = {
+            key: value
+            for key, value in values.items()
+            if key in kind.model_fields or not (key in shared or key in stages)
+        }
+        chained = {name: parse(COMMANDS[name], values[name], f"{name}.") for name in stages if name in values}
+        return cls(command, parse(JobSettings, shared), parse(kind, own), chained, argv, sweep)
+
+    @property
+    def out(self) -> Path:
+        return Path(self.shared.out)
+
+    @property
+    def continues(self) -> bool:
+        return bool(self.sweep or self.shared.resume)

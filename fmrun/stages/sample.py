@@ -1,0 +1,162 @@
+"""fmrun sample."""
+
+import csv
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from fmrun.data.codecs import Codec, Standardize, restore_codec
+from fmrun.errors import UserError, require
+from fmrun.files import as_cell, atomic, write_json
+from fmrun.model.choice import Method
+from fmrun.model.draws import Starts
+from fmrun.progress import Progress
+from fmrun.stages.examples import read_examples
+from fmrun.stages.folder import suggest
+from fmrun.stages.pictures import MOST_IMAGES, MOST_POINTS, animate, draw_samples
+from fmrun.stages.preview import IMAGES, POINTS, names
+from fmrun.stages.settings import SampleSettings, Solving
+from fmrun.stages.stage import Context, Result
+from fmrun.stages.tracking import Tracker
+from fmrun.world import batches
+
+FEW_EVALUATIONS = 10
+
+
+def method_of(settings: Solving, solver: dict) -> Method:
+    return Method(solver, settings.grid, settings.shift, settings.straighten)
+
+
+class Sampling:
+    def __init__(self, settings: SampleSettings, context: Context) -> None:
+        self.settings, self.world = settings, context.world
+        self.outcome = self.model = model = context.given
+        self.input = model.id
+        source = restore_codec(model.spec.source["codec"]) if model.spec.source else Standardize(0, 1)
+        start_codec, self.codec = (model.codec, source) if settings.invert else (source, model.codec)
+        require(settings.start or not settings.invert, "invert=true needs the data to invert: start=FILE.")
+
+        self.images = len(model.spec.shape) == 3
+        starts, self.n = None, settings.n or (IMAGES if self.images else POINTS)
+        if settings.start:
+            starts, available = self.read_starts(settings.start, start_codec)
+            self.n = settings.n or available
+            require(self.n <= available, f"n={self.n}, but start= holds {available} examples.")
+        elif model.spec.source:
+            self.n = settings.n or min(self.n, len(model.source.x))
+            require(
+                self.n <= len(model.source.x),
+                f"n={self.n}, but the source has {len(model.source.x)} examples.",
+            )
+        prompts = read_prompts(settings)
+        if not (settings.n or settings.start):
+            self.n = max(self.n, len(prompts))
+
+        guidance = settings.guidance, settings.guidance_interval
+        self.draws = model.draws(
+            settings.seed, settings.label, prompts, *guidance, settings.precision, starts
+        )
+        self.choice = model.choose(
+            method_of(settings, settings.solver), settings.nfe, *guidance, settings.invert
+        )
+        self.sampler = self.choice.sampler.reversed() if settings.invert else self.choice.sampler
+
+    def read_starts(self, path: str, codec: Codec) -> tuple[Starts, int]:
+        own = codec.decode(torch.zeros(1, *self.model.spec.shape, device=self.model.device))
+        x = read_examples(path, "start", own.shape[1:], codec.columns)
+        require(
+            x.dtype == np.uint8 or own.dtype != torch.uint8,
+            f"start={path!r} holds {x.dtype}, but pictures must be uint8, from 0 to 255.",
+        )
+        return lambda part: codec.encode(
+            torch.tensor(x[part.start : part.stop], device=self.model.device)
+        ), len(x)
+
+    def decode(self, x: torch.Tensor) -> np.ndarray:
+        return self.model.decode(x, self.codec).numpy()
+
+    def run(self, out: Path, tracker: Tracker) -> Result:
+        settings, world = self.settings, self.world
+
+        def solve(part: range) -> tuple[np.ndarray, int, int]:
+            x, nfe, passes = self.draws.solve(self.sampler, part)
+            return self.decode(x), nfe * len(part), passes * len(part)
+
+        parts, nfe, passes, started = [], 0, 0, time.monotonic()
+        with Progress("Sampling", self.n, quiet=not world.main) as progress:
+            for x, evaluations, calls in world.share(
+                solve, batches(self.n, settings.batch_size or self.model.batch_size)
+            ):
+                parts += [x] * world.main
+                nfe, passes = nfe + evaluations, passes + calls
+                progress.advance(len(x))
+        about = {"format": 1, "model": self.model.id, "n": self.n, "nfe": mean(nfe, self.n)}
+        about |= {"passes": mean(passes, self.n), "solver": self.choice.description}
+        about |= {"seconds": time.monotonic() - started, "settings": settings.model_dump(mode="json")}
+        world.once(lambda: self.write(out, np.concatenate(parts), about))
+        tracker.picture(out / "samples.png")
+        guided = f" ({about['passes']} network passes)" * (passes != nfe)
+        world.say(f"{self.n} samples at {about['nfe']} NFE{guided}. Solver: {self.choice.description}.")
+        return Result(suggestions=self.suggestions())
+
+    def write(self, out: Path, x: np.ndarray, about: dict) -> None:
+        captions = names(self.draws, self.n)
+        arrays = {"arr_0": x if x.dtype == np.uint8 else x.astype(np.float32)}
+        if captions:
+            arrays["labels"] = self.draws.conditions.keys(np.arange(self.n))
+            about["label_names"] = list(self.draws.conditions.names)
+        with atomic(out / "samples.npz") as draft:
+            np.savez(draft, allow_pickle=False, **arrays)
+        if self.codec.columns:
+            write_table(out / "samples.csv", x, self.codec, captions)
+        write_json(out / "sample.json", about)
+        draw_samples(out / "samples.png", x, captions, self.codec.columns)
+        if self.settings.trajectory:
+            count = min(self.n, MOST_IMAGES if self.images else MOST_POINTS)
+            states = np.stack(
+                [self.decode(state) for state in self.draws.trajectory(self.sampler, range(count))]
+            )
+            with atomic(out / "trajectory.npz") as draft:
+                np.savez(draft, t=self.sampler.grid.numpy(), x=states)
+            animate(out / "trajectory.gif", states, captions)
+
+    def suggestions(self) -> list[str]:
+        settings, path = self.settings, self.model.run_folder
+        found = [suggest("eval", "ckpt", path)]
+        untuned = settings.solver["name"] == "auto" and not (self.choice.fitted or self.model.spec.distilled)
+        if untuned and not settings.invert and (settings.nfe or FEW_EVALUATIONS + 1) <= FEW_EVALUATIONS:
+            options = f"nfe={settings.nfe}" + f" guidance={settings.guidance:g}" * (settings.guidance != 1)
+            found.insert(0, suggest("tune", "ckpt", path, options) + "  # a fitted solver would do better")
+        return found
+
+
+def mean(total: int, n: int) -> float:
+    return total // n if total % n == 0 else round(total / n, 2)
+
+
+def read_prompts(settings: SampleSettings) -> list[str]:
+    if settings.prompts is None:
+        return [] if settings.prompt is None else [settings.prompt]
+    require(settings.prompt is None, "Give prompt= or prompts=, not both.")
+    try:
+        lines = Path(settings.prompts).read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        raise UserError(
+            f"prompts={settings.prompts!r} must be UTF-8 text, a prompt a line: {error}"
+        ) from None
+    prompts = [line.strip() for line in lines if line.strip()]
+    require(prompts, f"prompts={settings.prompts!r} is empty.")
+    return prompts
+
+
+def write_table(path: Path, x: np.ndarray, codec: Codec, labels: Sequence[str]) -> None:
+    with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(as_cell, [*codec.columns, *[codec.label_column or "label"] * bool(labels)]))
+        rows = x.tolist()
+        writer.writerows(
+            ([*row, as_cell(label)] for row, label in zip(rows, labels, strict=True)) if labels else rows
+        )

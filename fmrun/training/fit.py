@@ -1,0 +1,104 @@
+"""Train a model on a stream, continuing from the folder's checkpoint if it has one."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
+
+from fmrun.errors import Interrupted
+from fmrun.flow.targets import Weighting
+from fmrun.model.checkpoint import LAST, Checkpoint
+from fmrun.model.model import Model
+from fmrun.training.curves import Row
+from fmrun.training.learner import Learner
+from fmrun.training.module import FlowModule
+from fmrun.training.monitor import Monitor
+from fmrun.training.settings import Optimization
+from fmrun.training.stream import Stream
+from fmrun.training.supervisor import Supervisor
+from fmrun.world import World
+
+# Below this many multiply-adds a step, operations are too short to share between threads.
+SMALL_STEP = 2e8
+
+
+def fit(
+    model: Model,
+    stream: Stream,
+    settings: Optimization,
+    out: Path,
+    track: Callable[[Row], None] = lambda row: None,
+    monitors: Sequence[Monitor] = (),
+    weighting: Weighting = "target",
+) -> Model:
+    """The averaged model, as stored in `out`. `settings` must have been through `fit_settings`."""
+    world = stream.world
+    learner = Learner(model, settings)
+    if world.once((out / LAST).exists):
+        learner.restore(Checkpoint.load(out / LAST, trust=True))  # only its tensors are used
+        world.say(f"Resuming from step {learner.step}.")
+    supervisor = Supervisor(learner, out, world, monitors, track)
+    if supervisor.progress < 1:
+        if settings.compile:
+            learner.network.compile(dynamic=False)
+        flow = model.spec.flow(learner.network, model.uses_bfloat16(settings.precision))
+        module = FlowModule(replace(flow, weighting=weighting, penalty=settings.penalty), learner)
+        stream.hold_on_device()
+        with warnings.catch_warnings(), spare_core(model, stream) as spare:
+            warnings.filterwarnings("ignore", module="lightning")
+            with closing(stream.batches(learner.step, ahead=spare)) as batches:
+                make_trainer(world, supervisor).fit(module, batches)
+        if supervisor.signal:
+            raise Interrupted(supervisor.signal)
+    return replace(Model.load(out / LAST, world.device, trust=True), given_data=model.given_data)
+
+
+@contextmanager
+def spare_core(model: Model, stream: Stream) -> Iterator[bool]:
+    """Whether a core is free to prepare batches: always beside a GPU, and beside a small network."""
+    threads = torch.get_num_threads()
+    small = len(model.spec.shape) == 1 and model.parameters * stream.batch_size < SMALL_STEP
+    if small:
+        torch.set_num_threads(1)
+    try:
+        yield model.device.type == "cuda" or (small and stream.coupled and threads > 1)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def make_trainer(world: World, supervisor: Supervisor) -> Trainer:
+    for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.ERROR)
+    strategy: Strategy = SingleDeviceStrategy(world.device)
+    if world.size > 1:
+        strategy = DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True)
+    return Trainer(
+        accelerator=world.device.type,
+        devices=world.size // world.nodes,
+        num_nodes=world.nodes,
+        strategy=strategy,
+        plugins=[JoinedEnvironment()],
+        callbacks=[supervisor],
+        max_epochs=1,
+        use_distributed_sampler=False,
+        barebones=True,
+        benchmark=world.device.type == "cuda",
+    )
+
+
+class JoinedEnvironment(LightningEnvironment):
+    """The processes have met already, and stay together for later stages. Lightning must start and end none."""
+
+    @property
+    def creates_processes_externally(self) -> bool:
+        return True
+
+    def teardown(self) -> None:
+        pass

@@ -1,0 +1,165 @@
+"""Training batches as a function of (seed, step). Each process takes its share of the same global batch."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmrun.errors import require
+from fmrun.flow.couplings import Coupling, Independent, check_batch_size
+from fmrun.flow.flow import Cond
+from fmrun.flow.times import Times
+from fmrun.model.conditions import Conditions
+from fmrun.world import World
+
+DATA_ORDER, SOURCE_ORDER, NOISE, DROPOUT = range(4)
+SHARE_OF_GPU_FOR_DATA = 0.25
+
+
+def derive(*numbers: int) -> int:
+    """A seed of its own for each combination of numbers."""
+    return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0] >> np.uint64(1))
+
+
+class Batch(NamedTuple):
+    x0: Tensor
+    x1: Tensor
+    t: Tensor
+    z: Tensor | None
+    cond: Cond
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        z = None if self.z is None else change(self.z)
+        cond = {name: change(value) for name, value in self.cond.items()}
+        return Batch(change(self.x0), change(self.x1), change(self.t), z, cond)
+
+    def part(self, rows: slice) -> "Batch":
+        return self.map(lambda value: value[rows])
+
+
+@dataclass
+class Examples:
+    """Rows of an array, in a new order each epoch."""
+
+    x: np.ndarray | Tensor
+    rows: np.ndarray
+    encode: Callable[[Tensor], Tensor]
+    orders: dict[tuple[int, int, int], np.ndarray] = field(default_factory=dict)
+
+    def at(self, positions: np.ndarray, seed: int, purpose: int) -> np.ndarray:
+        """The rows at these positions of the endless sequence of epochs."""
+        epochs, places = np.divmod(positions, len(self.rows))
+        keys = [(seed, purpose, epoch) for epoch in range(epochs[0], epochs[-1] + 1)]
+        self.orders = {key: self.orders[key] if key in self.orders else self.shuffled(key) for key in keys}
+        return np.concatenate([self.orders[key][places[epochs == key[2]]] for key in keys])
+
+    def shuffled(self, key: tuple[int, int, int]) -> np.ndarray:
+        return np.random.default_rng(key).permutation(self.rows)
+
+    def take(self, rows: np.ndarray) -> Tensor:
+        return self.encode(torch.as_tensor(self.x[rows]))
+
+
+@dataclass
+class Stream:
+    data: Examples
+    source: Examples | None  # None is the standard normal
+    conditions: Conditions
+    coupling: Coupling
+    times: Times
+    batch_size: int
+    seed: int
+    world: World
+    paired: bool = False  # row i of the source belongs to row i of the data
+    noisy: bool = False
+    flip: bool = False
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        self.coupled = not isinstance(self.coupling, Independent)
+        self.group = self.coupling.batch_size or self.batch_size
+        self.block_size = max(self.group, self.batch_size)
+        require(
+            self.block_size % min(self.group, self.batch_size) == 0,
+            f"coupling.batch_size={self.group} must be a multiple or a divisor of batch_size={self.batch_size}.",
+        )
+        if self.coupled:
+            check_batch_size(self.group)
+        self.device = torch.device("cpu")
+
+    def hold_on_device(self) -> None:
+        """Couplings are solved on the host, so their data stays there."""
+        held = [examples for examples in (self.data, self.source) if examples]
+        if self.world.device.type == "cuda" and not self.coupled:
+            room = SHARE_OF_GPU_FOR_DATA * torch.cuda.get_device_properties(self.world.device).total_memory
+            if sum(examples.x.nbytes for examples in held) <= room:
+                self.device = self.world.device
+                for examples in held:
+                    examples.x = torch.tensor(examples.x, device=self.device)
+
+    def batches(self, first_step: int, ahead: bool) -> Generator[Batch, None, None]:
+        """This process's batches from a step on. With `ahead`, a thread prepares them while steps run."""
+        steps = self.block_size // self.batch_size
+        share = self.batch_size // self.world.size
+        first_block, skip = divmod(first_step, steps)
+        numbers = count(first_block)
+        for block in prefetched(self.block, numbers) if ahead else map(self.block, numbers):
+            for step in range(skip, steps):
+                yield block.part(slice(step * share, (step + 1) * share)) if steps > 1 else block
+            skip = 0
+
+    def block(self, number: int) -> Batch:
+        """One or more steps' examples. Random numbers are drawn for all processes, so their count is immaterial."""
+        size, device = self.block_size, self.device
+        generator = torch.Generator(device).manual_seed(derive(self.seed, NOISE, number))
+        mine = slice(self.world.rank, None, self.world.size)
+        needed, kept = (slice(None), mine) if self.coupled else (mine, slice(None))
+
+        positions = np.arange(number * size, (number + 1) * size)
+        rows = self.data.at(positions, self.seed, DATA_ORDER)[needed]
+        x1, cond = self.data.take(rows), self.conditions(rows, device)
+
+        def uniform() -> Tensor:
+            return torch.rand(size, generator=generator, device=device)[needed]
+
+        def normal() -> Tensor:
+            return torch.randn(size, *x1.shape[1:], generator=generator, device=device)[needed]
+
+        if self.flip:
+            x1 = torch.where(uniform().view(-1, 1, 1, 1) < 0.5, x1.flip(-1), x1)
+        if self.source is None:
+            x0 = normal()
+        else:
+            x0 = self.source.take(
+                rows if self.paired else self.source.at(positions, self.seed, SOURCE_ORDER)[needed]
+            )
+        # One time from each equal slice of the distribution lowers the gradient's variance.
+        strata = torch.arange(size, device=device)[needed] % self.batch_size
+        batch = Batch(
+            x0, x1, self.times((strata + uniform()) / self.batch_size), normal() if self.noisy else None, cond
+        )
+        if self.coupled:
+            groups = (batch.part(slice(start, start + self.group)) for start in range(0, size, self.group))
+            batch = batch._replace(
+                x0=torch.cat([self.coupling(g.x0, g.x1, g.cond, generator) for g in groups])
+            )
+        if cond:
+            batch.cond["keep"] = uniform() >= self.dropout
+        batch = batch.part(kept)
+        return (
+            batch if device == self.world.device else batch.map(lambda value: value.contiguous().pin_memory())
+        )
+
+
+def prefetched(make: Callable[[int], Batch], numbers: Iterator[int]) -> Iterator[Batch]:
+    with ThreadPoolExecutor(1) as thread:
+        pending = deque(thread.submit(make, next(numbers)) for _ in range(2))
+        for number in numbers:
+            pending.append(thread.submit(make, number))
+            yield pending.popleft().result()

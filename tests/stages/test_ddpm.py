@@ -1,0 +1,70 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import fmrun as library
+from fmrun.model.choice import Method
+from tests.commands import samples
+
+diffusers = pytest.importorskip("diffusers")
+
+
+def tiny_pipeline(folder, prediction="epsilon", **changes):
+    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "block_out_channels": [8]}
+    unet = diffusers.UNet2DModel(
+        **{"sample_size": 8, "layers_per_block": 1, "norm_num_groups": 4} | blocks | changes
+    )
+    scheduler = diffusers.DDPMScheduler(num_train_timesteps=100, beta_end=0.1, prediction_type=prediction)
+    diffusers.DDPMPipeline(unet, scheduler).save_pretrained(folder)
+    return unet.eval(), scheduler
+
+
+@torch.no_grad()
+def difference_from_ddim(out, unet, schedule, steps):
+    model = library.load(out, "cpu")
+    draws = model.draws(precision="float32")
+    x = draws.starts(range(2))
+    ddim = diffusers.DDIMScheduler.from_config(schedule, clip_sample=False, timestep_spacing="trailing")
+    ddim.set_timesteps(steps)
+    for t in ddim.timesteps:
+        x = ddim.step(unet(x, t).sample, t, x).prev_sample
+    ours = draws.solve(model.choose(Method({"name": "euler"}, straighten=True), steps).sampler, range(2)).x
+    return (ours - x).abs().max() / x.abs().max()
+
+
+@pytest.mark.parametrize("prediction", ["epsilon", "v_prediction"])
+def test_straightened_euler_is_ddim(fmrun, tmp_path, prediction):
+    unet, scheduler = tiny_pipeline(tmp_path / "ddpm", prediction)
+    assert difference_from_ddim(fmrun("import", "model=ddpm"), unet, scheduler.config, 5) < 1e-3
+
+
+@pytest.mark.hub
+def test_the_cifar_model_reproduces_ddim(fmrun):
+    name = "google/ddpm-cifar10-32"
+    unet, schedule = diffusers.UNet2DModel.from_pretrained(name), diffusers.DDPMScheduler.load_config(name)
+    assert difference_from_ddim(fmrun("import", f"model={name}"), unet, schedule, 10) < 1e-3
+
+
+def test_other_commands_accept_it(fmrun, tmp_path):
+    tiny_pipeline(tmp_path / "ddpm")
+    np.save("x.npy", np.random.default_rng(0).integers(0, 255, (60, 8, 8, 3), np.uint8))
+    settings = [
+        "tune.steps=2",
+        "tune.batch_size=1",
+        "tune.n=1",
+        "eval.n=8",
+        "eval.nfe=2",
+        "eval.geometry=false",
+    ]
+    settings += ["reflow.steps=2", "reflow.batch_size=4", "dataset=array", "dataset.path=x.npy"]
+    out = fmrun("import", "model=ddpm", "then=[tune,reflow,eval,export]", *settings)
+    assert samples(fmrun("sample", f"ckpt={out / '4-export'}", "n=2", "nfe=1")).shape == (2, 8, 8, 3)
+
+
+def test_unsupported_models_are_refused_by_name(refused, tmp_path):
+    tiny_pipeline(tmp_path / "classes", num_class_embeds=3)
+    assert "model='classes' takes class labels" in refused("import", "model=classes")
+    (tmp_path / "classes/model_index.json").write_text(json.dumps({"_class_name": "StableDiffusionPipeline"}))
+    assert "is a StableDiffusionPipeline" in refused("import", "model=classes")
