@@ -7,7 +7,7 @@ defaults:
 rounds: 1  # steps= is per round; minutes= bounds them all
 pairs: null  # per round; null is a sixth of the examples seen, or what fits in pair_share
 pair_share: 0.3  # of minutes=, for making pairs
-nfe: 16  # the teacher's evaluations per pair
+nfe: 8  # the teacher's evaluations per pair
 inverted: 0.0  # the share of pairs that run backwards from real data
 guidance: 1.0  # bake this guidance into the student
 distill: null  # finally distil to this many steps, and no other

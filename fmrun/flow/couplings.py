@@ -81,9 +81,9 @@ def check_batch_size(size: int | None) -> None:
 
 def sharpness(n: int, dimensions: int) -> float:
     """How far to anneal before the exact solve. Nearby points' costs differ least in few dimensions."""
-    if dimensions <= 8:
-        return 0.0 if n < 96 else 1 / n
-    return 0.0 if n < 256 else 0.05
+    if n < 96:
+        return 0.0
+    return (16 if dimensions > 8 else min(16, 1024 / n)) / n if n <= 1024 or dimensions <= 8 else 0.015
 
 
 def sample_plan(plan: Tensor, generator: torch.Generator | None = None) -> Tensor:

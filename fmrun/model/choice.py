@@ -12,6 +12,7 @@ from fmrun.flow.flow import Flow
 from fmrun.flow.grids import GridName
 from fmrun.flow.sampler import Sampler
 from fmrun.flow.solvers import Fitted
+from fmrun.flow.straighten import PathTime
 from fmrun.model.registry import Options, build
 from fmrun.model.spec import Spec
 
@@ -49,7 +50,8 @@ def fixed(method: Method, nfe: int | None, spec: Spec, flow: Flow) -> Choice:
         method, nfe = Method({"name": "euler"}), spec.distilled
     if method.solver["name"] == "auto":
         asked = {key: value for key, value in vars(method).items() if key != "solver" and value is not None}
-        method = Method(**{**vars(best_fixed(nfe or DEFAULT_NFE, spec, flow)), **asked})
+        best = best_fixed(nfe or DEFAULT_NFE, spec, flow)
+        method = replace(replace(best, shift=None) if method.grid == "logsnr" else best, **asked)
     solver = build("solver", method.solver)
     if nfe is None and solver.evaluations:
         nfe = -(-DEFAULT_NFE // solver.evaluations) * solver.evaluations
@@ -67,17 +69,26 @@ def multistep(order: int, correct: bool = True) -> Options:
 
 
 def best_fixed(nfe: int, spec: Spec, flow: Flow) -> Method:
-    """Chosen by benchmarks/solvers.py."""
-    if spec.interpolant["name"] == "ddpm":
-        return Method(multistep(3), shift=0.8)
-    return Method(multistep(2))
+    """From the measurements of benchmarks/solvers.py."""
+    if not flow.converts:
+        return Method(multistep(1 if nfe <= 4 else 2))
+    # A sample's outline is settled once the data's strongest component rises above the noise, which is early for
+    # pictures and halfway for points. Half of the steps go before the time at which s / b is spread^(1/3).
+    middle = PathTime(flow.interpolant)(torch.tensor(1 / (1 + spec.spread ** (1 / 3))))
+    shift = round(1 / float(middle) - 1, 1) or 0.1
+    # OT makes lines straight on the linear path, so that is where a few steps follow them best.
+    if not flow.gaussian and spec.interpolant["name"] != "linear" and nfe <= 8:
+        return Method(multistep(1), shift=shift, straighten=True)
+    order = 1 if nfe <= 2 else 3 if nfe >= 32 or spec.interpolant["name"] == "ddpm" else 2
+    return Method(multistep(order), shift=shift)
 
 
 def candidates(nfe: int, spec: Spec, flow: Flow) -> list[Choice]:
     """The fixed solvers that a fitted one has to beat."""
     best = best_fixed(nfe, spec, flow)
     solvers = [{"name": "euler"}, multistep(2), multistep(3), *[{"name": "midpoint"}] * (nfe % 2 == 0)]
-    methods = [replace(best, solver=solver, shift=shift) for solver in solvers for shift in (0.5, 1.0, 2.0)]
+    shifts = [round((best.shift or 1) * factor, 2) for factor in (0.6, 1, 1.6)]
+    methods = [replace(best, solver=solver, shift=shift) for solver in solvers for shift in shifts]
     return [fixed(method, nfe, spec, flow) for method in (best, *methods)]
 
 

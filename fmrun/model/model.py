@@ -1,5 +1,6 @@
 """A model that is ready to be sampled."""
 
+import copy
 import math
 import os
 from collections.abc import Sequence
@@ -88,8 +89,7 @@ class Model:
         """Not for points, where it gains little, nor for raw noise predictors, whose errors get multiplied."""
         if precision != "auto":
             return precision == "bfloat16"
-        raw = self.spec.variances is None and self.spec.target in ("noise", "score")
-        return native_bfloat16(self.device) and self.spec.architecture["name"] != "mlp" and not raw
+        return native_bfloat16(self.device) and self.spec.architecture["name"] != "mlp" and not self.spec.predicts_raw_noise
 
     def flow(self, precision: Precision = "float32") -> Flow:
         return self.spec.flow(self.network, self.uses_bfloat16(precision))
@@ -145,6 +145,13 @@ class Model:
             f"guidance={guidance:g} doesn't apply to a reflowed model. Bake it in: fmrun reflow guidance=...",
         )
         require(condition["dropout"], f"guidance={guidance:g} needs a model with condition.dropout above 0.")
+
+    def reloaded(self, run: Path) -> "Model":
+        """This model with the weights that a run stored. Only tensors are taken, so the file needs no trust."""
+        checkpoint = Checkpoint.load(run / LAST, trust=True)
+        network = copy.deepcopy(self.network).eval().requires_grad_(False)
+        network.load_state_dict(checkpoint.weights)
+        return replace(self, network=network, id=checkpoint.id, path=run / LAST)
 
     def with_spec(self, spec: Spec) -> "Model":
         return replace(self, spec=spec, path=None)

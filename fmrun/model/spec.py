@@ -22,12 +22,18 @@ class Spec:
     gaussian: bool
     variances: list[float] | None
     codec: Options
+    spread: float  # the data's deviation along its first principal axis, in model space
     condition: Options = field(default_factory=lambda: {"name": "none"})
     dataset: Options | None = None
     fingerprint: str | None = None
     source: Options | None = None  # dataset, fingerprint and codec; None is the standard normal
     base: Options | None = None  # a student's network speaks for a flow on its first teacher's path
     distilled: int | None = None  # the only NFE that the model supports
+
+    @property
+    def predicts_raw_noise(self) -> bool:
+        path = self.base or vars(self)
+        return path["variances"] is None and path["target"] in ("noise", "score")
 
     def network(self) -> Any:
         inner = self._flow(lambda x, t, cond: x, self.base or vars(self))
@@ -56,9 +62,8 @@ class Spec:
         student = replace(self, gaussian=False, condition=condition, distilled=distilled)
         if self.interpolant == LINEAR and self.target == "velocity":
             return student
-        raw_noise = self.variances is None and self.target in ("noise", "score")
         base = {key: getattr(self, key) for key in ("interpolant", "target", "gaussian", "variances")}
-        base["floor"] = NOISE_PREDICTOR_FLOOR if raw_noise else 0.0
+        base["floor"] = NOISE_PREDICTOR_FLOOR if self.predicts_raw_noise else 0.0
         return replace(student, interpolant=LINEAR, target="velocity", variances=None, base=base)
 
     @staticmethod

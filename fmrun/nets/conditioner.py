@@ -1,5 +1,7 @@
 """Time, classes and text, as the vectors and tokens that steer a network."""
 
+import math
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -7,6 +9,8 @@ from torch import Tensor, nn
 from fmrun.errors import require
 
 Condition = dict[str, Tensor]
+# Radians per unit of time. Faster waves leave ripples in the field, which solvers with few steps alias.
+FASTEST = 12.0
 
 
 class Conditioner(nn.Module):
@@ -24,7 +28,7 @@ class Conditioner(nn.Module):
     def __init__(self, width: int, classes: int = 0, text_width: int = 0, time_features: int = 256) -> None:
         super().__init__()
         require(not (classes and text_width), "A network takes classes or text, not both.")
-        self.register_buffer("frequencies", torch.logspace(-0.5, 2, time_features // 2), persistent=False)
+        self.register_buffer("frequencies", torch.logspace(-0.5, math.log10(FASTEST), time_features // 2), persistent=False)
         self.time = nn.Sequential(nn.Linear(time_features, width), nn.SiLU(), nn.Linear(width, width))
         self.null = nn.Parameter(torch.zeros(width))
         self.labels = nn.Parameter(torch.randn(classes, width)) if classes else None

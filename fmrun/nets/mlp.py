@@ -56,7 +56,7 @@ class MLP(nn.Module):
         check_dropout(dropout)
         # The noise in every coordinate has to pass through the hidden layers, with room to spare.
         width = fill(self.options, "width", max(LEAST_WIDTH[size], min(round_up(2 * values, 64), 2048)))
-        octaves = fill(self.options, "octaves", 5 if values <= 4 else 0)
+        octaves = fill(self.options, "octaves", 3 if values <= 4 else 0)
 
         self.output_shape = (outputs * shape[0], *shape[1:])
         self.register_buffer("frequencies", 2.0 ** torch.arange(octaves), persistent=False)

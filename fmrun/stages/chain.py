@@ -12,7 +12,6 @@ from fmrun.errors import UserError, require
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.model.registry import build
-from fmrun.model.trust import code_named_in
 from fmrun.stages import folder
 from fmrun.stages.folder import shown
 from fmrun.stages.job import Job
@@ -127,9 +126,7 @@ def carry_out(name: str, stage: Stage, out: Path, done: bool, context: Context, 
     world, given = context.world, context.model
     if done:
         world.say(f"Already done: {shown(out)}")
-        model = Model.load(out, world.device, trust=trusted(context)) if (out / LAST).exists() else None
-        if model and stage.outcome:
-            model.given_data = stage.outcome.given_data
+        model = stage.outcome.reloaded(out) if stage.outcome and (out / LAST).exists() else None
         return Result(model, folder.read_record(out).get("objective"))
     with ExitStack() as stack:
         record: dict[str, Any] = {}
@@ -142,8 +139,3 @@ def carry_out(name: str, stage: Stage, out: Path, done: bool, context: Context, 
     world.gather(None)  # nobody reads the folder before it is whole
     world.say(f"Results: {shown(out)}")
     return result
-
-
-def trusted(context: Context) -> bool:
-    """Whether the user named the code that a stored model may ask for, or vouched for it."""
-    return context.job.shared.trust or any(code_named_in(plain(context.job.settings)))

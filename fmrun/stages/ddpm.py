@@ -1,7 +1,6 @@
 """fmrun import: a diffusers DDPM is a flow on a variance-preserving path."""
 
 import warnings
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,8 @@ from fmrun.training.curves import write_rows
 
 PIPELINES = ("DDPMPipeline", "DDIMPipeline", "PNDMPipeline")
 SCHEDULERS = ("DDPMScheduler", "DDIMScheduler", "PNDMScheduler")
+# Per root of a value: photographs in [-1, 1] have a deviation of 0.5, with 30% of the variance on one axis.
+PHOTOGRAPH_SPREAD = 0.27
 TARGETS: dict[str, Any] = {"epsilon": "noise", "v_prediction": "v", "sample": "data"}
 
 
@@ -46,6 +47,7 @@ class Import:
             gaussian=True,
             variances=None,
             codec=Pixels([127.5], [127.5], (height, width, channels)).state(),
+            spread=round(PHOTOGRAPH_SPREAD * (channels * height * width) ** 0.5, 1),
             dataset=dataset,
         )
         network = spec.network()
@@ -62,8 +64,7 @@ class Import:
 
         self.world.once(write)
         tracker.picture(out / "samples.png")
-        model = replace(Model.load(out, self.world.device), given_data=self.outcome.given_data)
-        return Result(model, suggestions=[suggest("sample", "ckpt", out, "nfe=10")])
+        return Result(self.outcome.reloaded(out), suggestions=[suggest("sample", "ckpt", out, "nfe=10")])
 
 
 def download(name: str) -> tuple[Any, Any]:

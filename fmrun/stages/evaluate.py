@@ -30,7 +30,7 @@ from fmrun.stages.tracking import Tracker
 from fmrun.training.curves import write_rows
 from fmrun.world import batches
 
-CURVE = {"raw": [1, 2, 4, 8, 16, 32, 64], "network": [2, 4, 8, 16, 32]}
+CURVE = {"raw": [1, 2, 4, 8, 16, 32, 64], "network": [1, 2, 4, 8, 32]}
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ class Point:
     """A row of the results, before it is measured."""
 
     solver: str
+    options: str  # what else tells its curve from others of that solver
     choice: Choice
     guidance: float
 
@@ -98,7 +99,7 @@ class Evaluation:
         settings = self.settings
         curve = CURVE["network" if self.extractor.is_network else "raw"]
         nfes = settings.nfe or (
-            [model.spec.distilled] if model.spec.distilled else [1] * bool(model.spec.base) + curve
+            [model.spec.distilled] if model.spec.distilled else curve
         )
         nfes, points, spent = sorted(set(nfes)), [], set()
         for solver, guidance in product(settings.solvers or [settings.solver], settings.guidance):
@@ -108,7 +109,11 @@ class Evaluation:
             method = method_of(settings, solver)
             choices = [model.choose(method, nfe, guidance, settings.guidance_interval) for nfe in usable]
             name = "tuned" if any(choice.fitted for choice in choices) else solver["name"]
-            points += [Point(name, choice, guidance) for choice in choices]
+            asked = {key: value for key, value in (solver | vars(method)).items() if value is not None}
+            if guidance != 1 and settings.guidance_interval != (0, 1):
+                asked["guidance_interval"] = list(settings.guidance_interval)
+            options = " ".join(f"{key}={asked[key]}" for key in asked if key not in ("name", "_target_", "solver"))
+            points += [Point(name, options, choice, guidance) for choice in choices]
             spent.update(usable)
         missed = sorted(set(settings.nfe or ()) - spent)
         require(
@@ -138,6 +143,7 @@ class Evaluation:
         features, nfe, passes, seconds = zip(*self.world.share(solve, parts), strict=True)
         return {
             "solver": point.solver,
+            "options": point.options,
             "method": point.choice.description,
             "nfe": mean(sum(nfe), self.n),
             "passes": mean(sum(passes), self.n),
@@ -232,7 +238,7 @@ def summary(evaluation: dict[str, Any]) -> str:
     def line(title: str, cells: list[Any]) -> str:
         texts = [f"{cell:.4g}" if isinstance(cell, float) else cell for cell in cells]
         return f"{title:<32}" + "".join(
-            f"{text:>{max(10, len(name) + 2)}}" for text, name in zip(texts, metrics, strict=True)
+            f"{text:>{max(12, len(name) + 2)}}" for text, name in zip(texts, metrics, strict=True)
         )
 
     lines = [line(f"{evaluation['n']} samples", metrics)]

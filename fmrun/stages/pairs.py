@@ -83,7 +83,7 @@ class PairMaker:
         spent, received = 0.0, [0]
         with handling(received.append), Progress("Making pairs", 1, quiet=not world.main) as progress:
             for wave in batches(len(shards), world.size):
-                paths += [folder / "shards" / f"{number}.npz" for number in wave]
+                paths += [folder / "shards" / f"{shards[i].start}-{shards[i].stop}.npz" for i in wave]
                 mine = wave[world.rank : world.rank + 1]
                 took, signal = world.largest(sum(self.shard(paths[i], shards[i]) for i in mine), received[-1])
                 if signal:

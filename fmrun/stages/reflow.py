@@ -1,5 +1,6 @@
 """fmrun reflow (Liu et al., arXiv 2209.03003): ordinary training, on a teacher's own pairs."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fmrun.errors import require
-from fmrun.files import read_json, write_json
+from fmrun.files import write_json
 from fmrun.flow.couplings import Independent
 from fmrun.flow.grids import shifted_grid
 from fmrun.flow.sampler import Sampler
@@ -20,6 +21,7 @@ from fmrun.model.conditions import Conditions, of_rows, requested
 from fmrun.model.draws import Draws
 from fmrun.model.model import Model
 from fmrun.model.registry import build
+from fmrun.stages.clock import Clock
 from fmrun.stages.folder import suggest
 from fmrun.stages.pairs import Inversion, PairMaker, Pairs, discard_shards
 from fmrun.stages.preview import preview
@@ -34,7 +36,8 @@ PAIR_NOISE = 101  # keeps the pairs off the noise that `sample` and `eval` use u
 PAIRS_PER_EXAMPLE_SEEN = 1 / 6
 MOST_PAIRS_BY_TIME = 4_000_000
 DISTILLATION_SHARE = 0.3  # of a round's budget
-RESERVE = 0.03  # of `minutes`, for what lies between the phases
+RESERVE = 0.03  # of `minutes`, for starting up and for the closing picture
+SHORTEST_PHASE = 0.1  # seconds
 AUTO = Method({"name": "auto"})
 
 
@@ -55,7 +58,7 @@ class Reflow:
         self.settings = fit_settings(settings, self.outcome, self.world)
         self.conditions = self.pair_conditions()
         self.pair_maker(teacher, 1)
-        self.left = 60 * (settings.minutes or 0) * (1 - RESERVE)
+        self.clock = Clock(60 * (settings.minutes or 0) * (1 - RESERVE), self.world)
 
     def pair_conditions(self) -> Conditions:
         teacher, condition = self.teacher, self.teacher.spec.condition
@@ -86,40 +89,36 @@ class Reflow:
             )
         return PairMaker(self.draws(teacher, number, guidance), sampler, teacher.batch_size, inversion)
 
-    def make_pairs(self, teacher: Model, number: int, folder: Path, seconds: float | None) -> Pairs:
-        settings, world, done = self.settings, self.world, folder / "pairs.json"
-        if not world.once(done.exists):
+    def make_pairs(self, teacher: Model, number: int, folder: Path, share: float) -> Pairs:
+        """`share` is of the time that is left."""
+        settings = self.settings
+        if not self.clock.is_done(folder):
             seen = (settings.steps or 0) * (settings.batch_size or 0)
-            most = settings.pairs or (
-                max(1, round(seen * PAIRS_PER_EXAMPLE_SEEN)) if seen else MOST_PAIRS_BY_TIME
-            )
+            most = settings.pairs or (math.ceil(seen * PAIRS_PER_EXAMPLE_SEEN) if seen else MOST_PAIRS_BY_TIME)
             if teacher.spec.source:
                 most = min(most, len(teacher.source.x))
-            spent = self.pair_maker(teacher, number).make(folder, most, seconds, world)
-            world.once(lambda: write_json(done, {"teacher": teacher.id, "seconds": spent}))
-        world.once(lambda: discard_shards(folder))
-        self.left -= read_json(done)["seconds"]
+            seconds = max(SHORTEST_PHASE, self.clock.left * share) if settings.minutes else None
+            self.clock.finish(folder, self.pair_maker(teacher, number).make(folder, most, seconds, self.world))
+        self.world.once(lambda: discard_shards(folder))
         return Pairs.load(folder)
 
-    def train(
-        self, student: Model, pairs: Pairs, times: Times, share: float, out: Path, tracker: Tracker
-    ) -> Model:
+    def train(self, student: Model, pairs: Pairs, times: Times, share: float, out: Path, tracker: Tracker) -> Model:
         """`share` is of the steps of a round, or of the time that is left."""
         from fmrun.training.fit import fit
 
+        if self.clock.is_done(out):
+            return student.reloaded(out)
         settings = self.settings
         if settings.steps:
-            settings = settings.model_copy(update={"steps": max(1, round(settings.steps * share))})
+            budget: dict[str, float] = {"steps": max(1, round(settings.steps * share))}
         else:
-            settings = settings.model_copy(update={"minutes": max(0.1, self.left * share) / 60})
-        rows = np.arange(len(pairs.x0))
-        ends = (Examples(x, rows, lambda x: x) for x in (pairs.x1, pairs.x0))
+            budget = {"minutes": max(SHORTEST_PHASE, self.clock.left * share) / 60}
+        x0, x1 = (Examples(x, np.arange(len(x)), lambda x: x) for x in (pairs.x0, pairs.x1))
         conditions = replace(self.conditions, keys=pairs.keys.__getitem__)
-        stream = Stream(
-            *ends, conditions, Independent(), times, settings.batch_size or 0, settings.seed, self.world, True
-        )
-        model = fit(student, stream, settings, out, tracker.curve)
-        self.left -= float(read_rows(out / "metrics.csv")[-1]["seconds"])
+        batch_size = settings.batch_size or 0
+        stream = Stream(x1, x0, conditions, Independent(), times, batch_size, settings.seed, self.world, paired=True)
+        model = fit(student, stream, settings.model_copy(update=budget), out, tracker.curve)
+        self.clock.finish(out, self.world.once(lambda: float(read_rows(out / "metrics.csv")[-1]["seconds"])))
         return model
 
     def measure(self, model: Model, guidance: float = 1.0) -> dict[str, float]:
@@ -137,8 +136,7 @@ class Reflow:
         for number, folder in enumerate(folders, 1):
             # Each phase gets its share of the time that is left, so an overrun is made up for.
             ahead = settings.rounds - number + 1 + extra
-            seconds = self.left * settings.pair_share / ahead if settings.minutes else None
-            pairs = self.make_pairs(model, number, folder / "pairs", seconds)
+            pairs = self.make_pairs(model, number, folder / "pairs", settings.pair_share / ahead)
             world.say(f"Round {number}: training on {len(pairs.x0):,} pairs.")
             share = (1 - settings.pair_share) / (ahead - settings.pair_share) if settings.minutes else 1
             student = model.with_spec(model.spec.student(settings.guidance if number == 1 else 1.0))

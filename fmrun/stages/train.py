@@ -56,6 +56,7 @@ class Training:
             gaussian=gaussian,
             variances=[1.0, second_moment(x1)] if settings.precondition else None,
             codec=codec.state(),
+            spread=spread(x1),
             condition=conditions.describe(condition, original, rows),
             dataset=settings.dataset,
             fingerprint=original.fingerprint,
@@ -155,3 +156,9 @@ def second_moment(x: torch.Tensor) -> float:
     moment = float(f"{x.double().square().mean():.3g}")
     require(moment > 0, "All the examples are the same, so there is nothing to learn.")
     return moment
+
+
+def spread(x: torch.Tensor) -> float:
+    """The deviation along the first principal axis."""
+    x = x[:: 1 + len(x) // 400].flatten(1).double()
+    return float(f"{torch.linalg.matrix_norm(x - x.mean(0), 2) / len(x) ** 0.5:.2g}")

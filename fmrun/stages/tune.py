@@ -15,7 +15,7 @@ from fmrun.stages.tracking import Tracker
 from fmrun.training.stream import derive
 from fmrun.world import batches
 
-REFERENCE_NFE = 48
+REFERENCE_NFE = 32
 TUNING_NOISE = 100  # keeps the fit off the noise that `sample` and `eval` use under the same seed
 TRAINING_BATCHES, FRESH_BATCHES = 16, 4
 

@@ -57,7 +57,7 @@ def fit(
                 make_trainer(world, supervisor).fit(module, batches)
         if supervisor.signal:
             raise Interrupted(supervisor.signal)
-    return replace(Model.load(out / LAST, world.device, trust=True), given_data=model.given_data)
+    return model.reloaded(out)
 
 
 @contextmanager

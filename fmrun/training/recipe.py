@@ -23,12 +23,12 @@ def fit_settings(settings: Fitted, model: Model, world: World) -> Fitted:
     mlp = model.spec.architecture["name"] == "mlp"
     parameters = model.parameters
     defaults = {
-        "steps": None if settings.minutes else 4000 if mlp else 3000,
+        "steps": None if settings.minutes else 2000 if mlp else 3000,
         "batch_size": 256 if mlp else 64,
         "optimizer": "adamw" if mlp else "muon",
     }
     settings = fill(settings, defaults)
-    base = 5e-3 if settings.optimizer == "muon" else 4e-3 if mlp else 2e-3
+    base = 5e-3 if settings.optimizer == "muon" else 5e-3 if mlp else 2e-3
     assert settings.batch_size
     require(
         settings.batch_size % world.size == 0,

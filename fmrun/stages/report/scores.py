@@ -18,9 +18,11 @@ TITLES = {
     "kid": "KID",
     "adaptive_nfe": "Adaptive NFE",
     "nll": "NLL",
+    "nll_examples": "Examples for NLL",
+    "paths": "Trajectories",
     "passes": "Network passes",
 }
-ROW_DESCRIPTION = ("solver", "method", "nfe", "guidance", "n")
+ROW_DESCRIPTION = ("solver", "options", "method", "nfe", "guidance", "n")
 
 
 def title(metric: str) -> str:
@@ -122,5 +124,5 @@ def compare(variants: Sequence[Variant]) -> list[Comparison]:
 
 
 def _curve_name(row: dict[str, Any]) -> str:
-    solver, guidance = row["solver"] or "", row.get("guidance")
+    solver, guidance = " ".join(filter(None, [row["solver"], row.get("options")])), row.get("guidance")
     return solver if guidance in (None, 1) else f"{solver}, guidance {guidance:g}"

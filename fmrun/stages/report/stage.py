@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
+from PIL import Image
 
 from fmrun.errors import require
 from fmrun.files import atomic
@@ -91,8 +92,10 @@ def _samples(variants: list[Variant], found: Findings) -> list[dict[str, Any]]:
     for variant in variants:
         if paths := [path for _, run in variant.runs if (path := run.folder / "samples.png").is_file()]:
             picture, folder = _data_uri("image/png", paths[0].read_bytes()), found.name(paths[0].parent)
+            with Image.open(paths[0]) as image:
+                wide = image.width > 1.5 * image.height
             samples.append(
-                {"variant": variant, "label": variant.label(columns), "uri": picture, "run": folder}
+                {"variant": variant, "label": variant.label(columns), "uri": picture, "run": folder, "wide": wide}
             )
     return samples
 

@@ -1,0 +1,65 @@
+"""Sampling: a small model's whole process, and an image model's speed at equal error beside `flow-matching`.
+
+python -m benchmarks.sampling POINTS_RUN IMAGES_RUN. Solvers fitted to the second by `fmrun tune` take part.
+"""
+
+import sys
+import tempfile
+from itertools import count
+from statistics import median
+
+import torch
+from flow_matching.solver import ODESolver
+
+import fmrun
+from benchmarks.harness import FMRUN, execute, header, in_turns, row, spread
+from fmrun.hardware import keep_freed_memory
+from fmrun.model.choice import Method
+
+
+def start_up(runs):
+    header("Whole process", "Seconds", "`import torch`", "Ratio")
+    for run in runs:
+        with tempfile.TemporaryDirectory() as folder:
+            outs = (f"out={folder}/{number}" for number in count())
+            ours, bare = in_turns(
+                4,
+                lambda: execute([*FMRUN, "sample", f"ckpt={run}", "nfe=4", next(outs)]),  # noqa: B023
+                lambda: execute([sys.executable, "-c", "import torch"]),
+            )
+        row(f"`fmrun sample nfe=4`, shape {fmrun.load(run).spec.shape}", spread(ours), spread(bare), median(ours) / median(bare))
+
+
+@torch.no_grad()
+def equal_error(run):
+    model = fmrun.load(run)
+    draws, examples, flow = model.draws(seed=1), range(model.batch_size), model.flow()
+    x0, peer = draws.starts(examples).to(model.device), ODESolver(lambda x, t: flow.predict(x, t, {}))
+
+    def ours(nfe):
+        return draws.solve(model.choose(Method({"name": "auto"}), nfe).sampler, examples).x
+
+    def theirs(method, steps):
+        return peer.sample(x0, step_size=1 / steps, method=method)
+
+    def error(x):
+        return float((x - truth).square().mean().sqrt())
+
+    truth = ours(128)
+    # Cheapest first.
+    settings = [("midpoint", nfe // 2) for nfe in range(2, 66, 2)]
+    header("At equal error", "RMS error", "Peer's cheapest", "Samples/s", "Peer", "Ratio")
+    for nfe in (4, 8):
+        bound = error(ours(nfe))
+        method, steps = next(setting for setting in settings if error(theirs(*setting)) <= bound)
+        if error(theirs("euler", 2 * steps - 1)) <= bound:
+            method, steps = "euler", next(n for n in count(1) if error(theirs("euler", n)) <= bound)
+        fast, slow = in_turns(3, lambda: ours(nfe), lambda: theirs(method, steps))  # noqa: B023
+        rates = [spread([len(examples) / each for each in seconds]) for seconds in (fast, slow)]
+        row(f"{nfe} NFE", bound, f"{steps} {method} steps", *rates, median(slow) / median(fast))
+
+
+if __name__ == "__main__":
+    keep_freed_memory()
+    start_up(sys.argv[1:])
+    equal_error(sys.argv[2])
