@@ -1,9 +1,10 @@
 defaults:
   - /stage/optimization@_here_
   - /stage/guided@_here_
-  - /time: u_shaped
+  - /time: early
   - _self_
 
+penalty: huber  # the norm of the error, or squared
 rounds: 1  # steps= is per round; minutes= bounds them all
 pairs: null  # per round; null is a sixth of the examples seen, or what fits in pair_share
 pair_share: 0.3  # of minutes=, for making pairs

@@ -137,11 +137,11 @@ def shorten(error: Exception, command: str) -> str:
     message = str(error).partition("Config search path")[0].strip()
     if unknown := re.match(r"Could not override '([^']+)'", message):
         key = unknown[1]
-        known = [re.split("[= ]", line)[0] for _, line in read(command)]
+        known = [name for _, name, _ in read(command)]
         close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(key, known, 1))
         if "." in key:
             close = f" The chosen {key.rpartition('.')[0]} doesn't have it; --cfg job shows what it has."
-        elif command != "train" and key in [re.split("[= ]", line)[0] for _, line in read("train")]:
+        elif command != "train" and key in [name for _, name, _ in read("train")]:
             close = " A model's settings come from its checkpoint."
         return f"fmrun {command} has no setting {key!r}.{close} See `fmrun {command} --help`."
     if missing := re.search(r"Could not find '(\w+)/(.*)'", message):

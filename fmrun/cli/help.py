@@ -38,12 +38,9 @@ Examples:
 def command_help(command: str) -> str:
     text = (CONF / f"{command}.yaml").read_text(encoding="utf-8")
     examples = re.findall(r"^# (fmrun .*)", text, re.MULTILINE)
-    groups, settings = [], []
-    for kind, value in read(command):
-        if kind == "group":
-            groups.append(value)
-        else:
-            settings.append(value)
+    # A later file's default replaces an earlier one's.
+    entries = {key: (kind, line) for kind, key, line in read(command)}.values()
+    groups, settings = ([line for kind, line in entries if kind == wanted] for wanted in ("group", "setting"))
     sections = {
         "Examples": examples,
         "Choices, the default first": groups,
@@ -61,13 +58,13 @@ def command_help(command: str) -> str:
     )
 
 
-def read(name: str) -> Iterator[tuple[str, str]]:
-    """The groups and settings of a config file and of those that it includes, but not of chained stages."""
+def read(name: str) -> Iterator[tuple[str, str, str]]:
+    """(kind, key, help) for the groups and settings of a config file and its includes, but not chained stages."""
     for line in (CONF / f"{name}.yaml").read_text(encoding="utf-8").splitlines():
         if include := re.fullmatch(r"  - /?([a-z][\w/]*)(@_here_)?", line):
             yield from read(include[1])
         elif group := re.fullmatch(r"  - /?(?:source@)?(\w+): (\w+)", line):
             options = {path.stem for path in (CONF / group[1]).glob("*.yaml")} - {group[2]}
-            yield "group", f"{group[1]:<14}{', '.join([group[2], *sorted(options)])}"
+            yield "group", group[1], f"{group[1]:<14}{', '.join([group[2], *sorted(options)])}"
         elif setting := re.fullmatch(r"(\w+): (.*?)  # (.*)", line):
-            yield "setting", f"{setting[1] + '=' + setting[2].replace(' ', ''):<27} {setting[3]}"
+            yield "setting", setting[1], f"{setting[1] + '=' + setting[2].replace(' ', ''):<27} {setting[3]}"

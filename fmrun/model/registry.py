@@ -30,6 +30,7 @@ OPTIONS = {
         "uniform": "fmrun.flow.times:Uniform",
         "logit_normal": "fmrun.flow.times:LogitNormal",
         "u_shaped": "fmrun.flow.times:UShaped",
+        "early": "fmrun.flow.times:UShaped",
     },
     "architecture": {
         "mlp": "fmrun.nets.mlp:MLP",

@@ -94,14 +94,14 @@ class PairMaker:
                 )
                 if seconds and spent + took / 2 > seconds:
                     break
-        world.once(lambda: merge(paths, shards[len(paths) - 1].stop, folder))
+        world.once(lambda: merge(paths, folder))
         return spent
 
 
-def merge(shards: list[Path], count: int, folder: Path) -> None:
+def merge(shards: list[Path], folder: Path) -> None:
     for name in NAMES:
         with atomic(folder / f"{name}.npy") as draft:
-            write_chunks(draft, count, (np.ascontiguousarray(np.load(shard)[name]) for shard in shards))
+            write_chunks(draft, (np.ascontiguousarray(np.load(shard)[name]) for shard in shards))
 
 
 def discard_shards(folder: Path) -> None:
