@@ -4,6 +4,9 @@ import pytest
 import torch
 from hypothesis import settings
 
+if not os.environ.get("FMRUN_TEST_GPU"):
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons and two-process tests are about the CPU
+
 pytest_plugins = ["tests.commands", "tests.pretrained"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)

@@ -55,9 +55,7 @@ def _read_parquet(path: Path) -> Cells:
 def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column
-    return pa.chunked_array(
-        [["" if cell is None else str(cell).strip() for cell in column.to_pylist()]], "string"
-    )
+    return pa.chunked_array([["" if cell is None else str(cell).strip() for cell in column.to_pylist()]], "string")
 
 
 def _read_csv(path: Path, separator: str | None, header: int | None) -> Cells:

@@ -67,9 +67,7 @@ class Standardize:
         self.columns, self.label_column, self.repeats = tuple(columns), label_column, repeats
 
     @classmethod
-    def fit(
-        cls, x: np.ndarray, rows: np.ndarray, columns: Sequence[str] = (), label_column: str | None = None
-    ) -> Self:
+    def fit(cls, x: np.ndarray, rows: np.ndarray, columns: Sequence[str] = (), label_column: str | None = None) -> Self:
         """Fit each feature of x[rows], or each channel if x is (n, C, H, W)."""
         axes, repeats = ((0, 2, 3), math.prod(x.shape[2:])) if x.ndim == 4 else ((0,), 1)
         count = len(rows) * repeats
@@ -91,9 +89,7 @@ class Standardize:
 
     @property
     def log_jacobian(self) -> float:
-        constant = [
-            self.columns[i] if self.columns else int(i) for i in np.flatnonzero(self.scale.values == 0)
-        ]
+        constant = [self.columns[i] if self.columns else int(i) for i in np.flatnonzero(self.scale.values == 0)]
         require(not constant, f"Data with constant features {constant[:5]} has no density. Leave them out.")
         return -self.repeats * float(np.log(self.scale.values).sum())
 
@@ -144,9 +140,7 @@ class Pixels:
 
     @property
     def log_jacobian(self) -> float:
-        require(
-            self.shape, "A density over pixels needs the pictures' shape: Pixels(mean, scale, (H, W, C))."
-        )
+        require(self.shape, "A density over pixels needs the pictures' shape: Pixels(mean, scale, (H, W, C)).")
         return -math.prod(self.shape) * float(np.log(self.scale.values.astype(np.float64)).mean())
 
     def state(self) -> dict[str, Any]:

@@ -20,3 +20,7 @@ class Dataset:
     labels: np.ndarray | None = None  # int64 (n,), indices into classes
     classes: tuple[str, ...] = ()
     captions: Sequence[str] | None = None
+
+    def shuffled(self, held_out: bool = False) -> np.ndarray:
+        """The training or the held-out rows in a fixed random order, since files are often sorted by class."""
+        return np.random.default_rng(0).permutation(self.test if held_out else self.train)

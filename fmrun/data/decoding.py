@@ -47,9 +47,7 @@ class _Contradicted(Exception):
         self.better = better
 
 
-def decode_folder(
-    root: Path, count: int, size: tuple[int, int] | None, channels: int | None, output: Path
-) -> Failures:
+def decode_folder(root: Path, count: int, size: tuple[int, int] | None, channels: int | None, output: Path) -> Failures:
     """Write the readable pictures of `root` to `output` as uint8 (n, H, W, C), and return the others."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # open_picture has its own limit

@@ -101,21 +101,15 @@ def _classes(root: Path, counts: dict[tuple[str, ...], int]) -> tuple[np.ndarray
         root, folders = root / folders[0][0], [parts[1:] for parts in folders]
     if not all(folders):
         if any(folders):
-            notify(
-                f"Classes are unavailable, because some pictures lie loose in '{root}', outside any subfolder."
-            )
+            notify(f"Classes are unavailable, because some pictures in '{root}' are outside any subfolder.")
         return None, ()
     labels, classes = number_classes([parts[0] for parts in folders])
     if len(classes) > 1 and {name.lower() for name in classes} <= SPLIT_NAMES:
-        raise UserError(
-            f"'{root}' holds splits ({listed(classes)}), not classes. Give the training folder inside it."
-        )
+        raise UserError(f"'{root}' holds splits ({listed(classes)}), not classes. Give the training folder inside it.")
     return np.repeat(labels, list(counts.values())), classes
 
 
-def _cache(
-    root: Path, survey: Survey, size: tuple[int, int] | None, channels: int | None
-) -> tuple[Path, Path]:
+def _cache(root: Path, survey: Survey, size: tuple[int, int] | None, channels: int | None) -> tuple[Path, Path]:
     """The decoded pictures, and a report with their checksum and the files that failed."""
     name = f"folders/{digest(str(root), size, channels)}/{survey.signature}"
 

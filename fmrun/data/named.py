@@ -64,9 +64,7 @@ def _locate(path: str | None, name: str) -> Path:
     """The user's path, or else where torchvision has downloaded the dataset it calls `name`."""
     if path is not None:
         given = Path(str(path)).expanduser()
-        require(
-            given.exists(), f"'{given}' doesn't exist. Correct the path, or leave it out to download {name}."
-        )
+        require(given.exists(), f"'{given}' doesn't exist. Correct the path, or leave it out to download {name}.")
         return given
     root = cache_folder() / "downloads" / name
     root.mkdir(parents=True, exist_ok=True)

@@ -5,9 +5,11 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 
 MOST_PIXELS = 120_000_000
 # Suffixes that Pillow can't read are listed too, so that such pictures get named instead of overlooked.
-SUFFIXES = frozenset(
-    ["apng", "arw", "avif", "bmp", "cr2", "cr3", "dcm", "dng", "exr", "gif", "heic", "heif", "jfif", "jp2", "jpe", "jpeg", "jpg", "jxl", "nef", "pbm", "pgm", "png", "pnm", "ppm", "psd", "svg", "tga", "tif", "tiff", "webp"]
-)
+SUFFIXES = {
+    "apng", "arw", "avif", "bmp", "cr2", "cr3", "dcm", "dng", "exr", "gif", "heic", "heif", "jfif", "jp2",
+    "jpe", "jpeg", "jpg", "jxl", "nef", "pbm", "pgm", "png", "pnm", "ppm", "psd", "svg", "tga", "tif", "tiff",
+    "webp",
+}  # fmt: skip
 # Pillow goes by a file's content, and would otherwise hand PostScript to an interpreter.
 Image.init()
 FORMATS = tuple(

@@ -53,9 +53,7 @@ def gmm(size: int, scale: float, dimensions: int, components: int) -> Dataset:
     return _cloud(x, scale, labels, tuple(map(str, range(components))))
 
 
-def mixture_parameters(
-    dimensions: int, components: int, scale: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def mixture_parameters(dimensions: int, components: int, scale: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The weights (k,), means (k, d) and standard deviations (k,) that `gmm` draws from."""
     _check_count("dimensions", dimensions, 4096)
     _check_count("components", components, 4096)
@@ -82,12 +80,8 @@ def _generator(size: int, dimensions: int = 2) -> tuple[np.random.RandomState, i
     return np.random.RandomState(0), size + HELD_OUT
 
 
-def _cloud(
-    x: np.ndarray, scale: float, labels: np.ndarray | None = None, classes: tuple[str, ...] = ()
-) -> Dataset:
-    require(
-        isinstance(scale, int | float) and 0 < scale < math.inf, f"scale={scale!r} must be a number above 0."
-    )
+def _cloud(x: np.ndarray, scale: float, labels: np.ndarray | None = None, classes: tuple[str, ...] = ()) -> Dataset:
+    require(isinstance(scale, int | float) and 0 < scale < math.inf, f"scale={scale!r} must be a number above 0.")
     # The identity codec lets `scale` reach the model, and keeps closed forms true in model space.
     identity = Standardize(np.zeros(x.shape[1]), np.ones(x.shape[1]))
     test = np.arange(len(x) - HELD_OUT, len(x))

@@ -34,9 +34,7 @@ def read_table(
         label = next((name for name in cells.names if name.casefold() in ("label", "class")), None)
     label_index = None if label is None else _find(cells, label)
     if columns is None:
-        chosen = [
-            index for index in range(len(cells.names)) if index != label_index and _is_data(cells, index)
-        ]
+        chosen = [index for index in range(len(cells.names)) if index != label_index and _is_data(cells, index)]
     else:
         chosen = [_find(cells, name) for name in ([columns] if isinstance(columns, str) else columns)]
     require(chosen, f"'{file}' has no columns to model. Give it at least one column of numbers.")
@@ -85,12 +83,11 @@ def _numbers(file: Path, cells: Cells, chosen: list[int], decimal: str | None) -
     wrong = ~np.isfinite(x)
     if not wrong.any():
         return x
-    lines, remedy = [], "Fill them in or remove those rows."
+    lines, remedy = [], "Write plain numbers such as -1.5 there, or remove those rows."
     for row, index in np.argwhere(wrong)[:MOST_LISTED].tolist():
         name, value = cells.names[chosen[index]], columns[index][row].as_py()
-        lines.append(
-            f"  row {cells.row_numbers[row]}, column {name!r}: {'empty' if value in ('', None) else repr(value)}"
-        )
+        shown = "empty" if value in ("", None) else repr(value)
+        lines.append(f"  row {cells.row_numbers[row]}, column {name!r}: {shown}")
         if re.fullmatch(r"[+-]?\d+(\W\d+)+", str(value)) and not decimal and re.search(r"\D\d{3}\b", value):
             remedy = "To allow thousands separators, set dataset.decimal=point or dataset.decimal=comma."
         elif wrong[:, index].all():

@@ -21,9 +21,7 @@ CAPTIONS_PER_PASS = 64
 class TextEncoder:
     """The encoder of a T5, the text tower of a CLIP, or a model like BERT."""
 
-    def __init__(
-        self, model: str, max_tokens: int, device: torch.device | str, truncate: bool = False
-    ) -> None:
+    def __init__(self, model: str, max_tokens: int, device: torch.device | str, truncate: bool = False) -> None:
         require(
             isinstance(max_tokens, int) and max_tokens >= 2,
             f"max_tokens={max_tokens!r} must be a whole number, 2 or more.",
@@ -42,12 +40,8 @@ class TextEncoder:
                 network = load_frozen(library.AutoModelForTextEncoding, model, trust_remote_code=False)
         self.network, self.device, self.truncate = network.to(device), device, truncate
         self.width: int = network.config.hidden_size
-        positions = getattr(
-            network.config, "max_position_embeddings", None
-        )  # T5's are relative, so unlimited
-        self.max_tokens = (
-            min(max_tokens, positions, self.tokenizer.model_max_length) if positions else max_tokens
-        )
+        positions = getattr(network.config, "max_position_embeddings", None)  # T5's are relative, so unlimited
+        self.max_tokens = min(max_tokens, positions, self.tokenizer.model_max_length) if positions else max_tokens
 
     def tokenize(self, prompts: Sequence[str]) -> list[list[int]]:
         cut: dict[str, Any] = {"truncation": True, "max_length": self.max_tokens} if self.truncate else {}
@@ -66,9 +60,7 @@ class TextEncoder:
         """`text` (n, L, width), zero where `mask` (n, L) is false. L is the longest prompt's length."""
         tokens = [torch.tensor(ids) for ids in self.tokenize(prompts)]
         ids = torch.nn.utils.rnn.pad_sequence(tokens, True, self.tokenizer.pad_token_id or 0).to(self.device)
-        mask = (torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in tokens])[:, None]).to(
-            self.device
-        )
+        mask = (torch.arange(ids.shape[1]) < torch.tensor([len(row) for row in tokens])[:, None]).to(self.device)
         text = self.network(input_ids=ids, attention_mask=mask.long()).last_hidden_state
         return {"text": text.float().masked_fill(~mask[..., None], 0), "mask": mask}
 
@@ -113,9 +105,7 @@ def embed_captions(
             for batch in batches:
                 encoded = encoder()(batch)
                 tokens = encoded["text"][encoded["mask"]].half()
-                require(
-                    tokens.isfinite().all(), f"'{model}' gives values beyond float16. Use another encoder."
-                )
+                require(tokens.isfinite().all(), f"'{model}' gives values beyond float16. Use another encoder.")
                 yield tokens.cpu().numpy()
                 progress.advance(len(batch))
 

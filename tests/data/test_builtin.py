@@ -1,0 +1,109 @@
+import gzip
+import inspect
+import pickle
+import pkgutil
+import tarfile
+import threading
+from functools import partial
+from hashlib import md5
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+from fmrun.data import named, points
+from fmrun.data.catalog import READERS
+from fmrun.errors import UserError
+
+CONF = Path(__file__).parents[2] / "conf/source"
+PICTURES = np.random.default_rng(0).integers(0, 256, (12, 32, 32, 3), np.uint8)
+LABELS = np.arange(12, dtype=np.uint8) % 10
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_each_yaml_lists_its_readers_options(name):
+    options = yaml.safe_load((CONF / f"{name}.yaml").read_text())
+    assert options.pop("name") == name
+    assert set(options) == set(inspect.signature(pkgutil.resolve_name(READERS[name])).parameters)
+
+
+@pytest.mark.parametrize("cloud", [points.moons, points.gaussians8, points.checkerboard, points.scurve])
+def test_clouds_are_centred_and_follow_their_scale(cloud):
+    data = cloud(5000, 3.0)
+    assert (len(data.train), len(data.test)) == (5000, 10_000)
+    assert np.abs(data.x.mean(0)).max() < 0.1 and data.x.var() == pytest.approx(9, rel=0.05)
+    assert data.fingerprint == cloud(5000, 3.0).fingerprint != cloud(5000, 1.0).fingerprint
+
+
+def test_the_mixture_is_drawn_from_its_parameters():
+    data = points.gmm(30_000, 2.0, 3, 4)
+    for label, (weight, mean, deviation) in enumerate(zip(*points.mixture_parameters(3, 4, 2.0), strict=True)):
+        noise = (data.x[data.labels == label] - mean) / deviation
+        assert len(noise) / len(data.x) == pytest.approx(weight, abs=0.01)
+        assert np.abs(noise.mean(0)).max() < 0.05 and np.abs(np.cov(noise.T) - np.eye(3)).max() < 0.05
+
+
+def test_digits_are_scikit_learns():
+    from sklearn.datasets import load_digits
+
+    data, truth = named.digits(), load_digits()
+    assert np.abs(data.x[..., 0] / 255 * 16 - truth.images).max() < 0.04
+    assert np.array_equal(data.labels, truth.target)
+
+
+def write_idx_files(folder, suffix):
+    for part, rows in (("train", slice(9)), ("t10k", slice(9, None))):
+        for kind, values in (("images", PICTURES[rows, ..., 0]), ("labels", LABELS[rows])):
+            content = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes() + values.tobytes()
+            path = folder / f"{part}-{kind}-idx{values.ndim}-ubyte{suffix}"
+            path.write_bytes(gzip.compress(content) if suffix else content)
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+def test_idx_files_are_read_in_place_and_damage_is_named(tmp_path, suffix):
+    write_idx_files(tmp_path, suffix)
+    data = named.fashion_mnist(str(tmp_path))
+    assert np.array_equal(data.x, PICTURES[..., :1]) and np.array_equal(data.labels, LABELS)
+    assert data.test.tolist() == [9, 10, 11] and len(list(tmp_path.iterdir())) == 4
+    path = tmp_path / f"t10k-images-idx3-ubyte{suffix}"
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(UserError, match=r"t10k-images.*damaged"):
+        named.fashion_mnist(str(tmp_path))
+
+
+def test_a_download_happens_once(tmp_path, monkeypatch):
+    from torchvision.datasets import MNIST
+
+    write_idx_files(tmp_path, ".gz")
+    files = [(path.name, md5(path.read_bytes()).hexdigest()) for path in tmp_path.iterdir()]
+    monkeypatch.setenv("FMRUN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setattr(MNIST, "resources", files)
+        monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/absent/"])
+        with pytest.raises(UserError, match=r"dataset\.path"):
+            named.mnist()
+        monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/"])
+        assert np.array_equal(named.mnist().x, PICTURES[..., :1])
+        server.shutdown()
+    monkeypatch.setattr(MNIST, "mirrors", [])
+    assert np.array_equal(named.mnist().labels, LABELS)
+
+
+def test_cifar_is_read_packed_or_not_and_runs_no_code(tmp_path):
+    folder = tmp_path / "cifar-10-batches-py"
+    folder.mkdir()
+    for name, rows in zip(named.CIFAR_BATCHES, np.arange(12).reshape(6, 2), strict=True):
+        batch = {"data": PICTURES[rows].transpose(0, 3, 1, 2).reshape(2, -1), "labels": LABELS[rows].tolist()}
+        (folder / name).write_bytes(pickle.dumps(batch, protocol=2))
+    with tarfile.open(tmp_path / "cifar-10-python.tar.gz", "w:gz") as archive:
+        archive.add(folder, folder.name)
+    for path in (tmp_path, folder, tmp_path / "cifar-10-python.tar.gz"):
+        data = named.cifar10(str(path))
+        assert np.array_equal(data.x, PICTURES) and data.test.tolist() == [10, 11]
+    (folder / "test_batch").write_bytes(pickle.dumps(print))
+    with pytest.raises(UserError, match=r"builtins\.print"):
+        named.cifar10(str(folder))
