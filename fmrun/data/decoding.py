@@ -5,6 +5,7 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ from fmrun.progress import Progress
 LONGEST_NATIVE_SIDE = 128
 DEFAULT_SIZE = (64, 64)
 MOST_THREADS = 16
+SHORTEST_THREADED_SIDE = 64
 BYTES_PER_TASK = 2**17
 
 Failures = dict[int, str]  # a picture's position in the folder -> its path and what is wrong with it
@@ -52,32 +54,31 @@ def decode_folder(root: Path, count: int, size: tuple[int, int] | None, channels
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # open_picture has its own limit
         # Guessing, and starting again if need be, spares the usual folder a pass to survey its pictures.
-        layout = _guess(root, size, channels)
+        first = _first_size(root)
+        native = size is None and max(first) <= LONGEST_NATIVE_SIDE
+        layout = Layout(first if native else size or DEFAULT_SIZE, channels or 1, native, channels is None)
         while True:
+            # Threads, unlike processes, can be started from any worker, and Pillow decodes without the GIL.
+            # But thumbnails cost little besides Python, so more threads would only fight over the GIL.
+            are_thumbnails = max(*first, *layout.size) < SHORTEST_THREADED_SIDE
+            threads = 1 if are_thumbnails else min(os.cpu_count() or 1, MOST_THREADS)
             failures: Failures = {}
             try:
-                write_chunks(output, _decode_all(root, count, layout, failures))
+                write_chunks(output, _decode_all(root, count, layout, threads, failures))
                 return failures
             except _Contradicted as contradiction:
                 layout = contradiction.better
 
 
-def _guess(root: Path, size: tuple[int, int] | None, channels: int | None) -> Layout:
-    layout = Layout(size or DEFAULT_SIZE, channels or 1, False, channels is None)
-    for path in picture_paths(root) if size is None else ():
-        try:
-            first = open_picture(path)
-        except Unreadable:
-            continue  # the full pass reports it
-        if max(first.size) <= LONGEST_NATIVE_SIDE:
-            return replace(layout, size=(first.height, first.width), size_is_guess=True)
-        break
-    return layout
+def _first_size(root: Path) -> tuple[int, int]:
+    for path in picture_paths(root):
+        with suppress(Unreadable):  # the full pass reports it
+            picture = open_picture(path)
+            return picture.height, picture.width
+    return DEFAULT_SIZE
 
 
-def _decode_all(root: Path, count: int, layout: Layout, failures: Failures) -> Iterator[np.ndarray]:
-    # Threads, unlike processes, can be started from any worker, and Pillow decodes without the GIL.
-    threads = min(os.cpu_count() or 1, MOST_THREADS)
+def _decode_all(root: Path, count: int, layout: Layout, threads: int, failures: Failures) -> Iterator[np.ndarray]:
     paths = enumerate(picture_paths(root))
     per_task = max(1, BYTES_PER_TASK // (layout.size[0] * layout.size[1] * 3))
     pending: deque[tuple[int, Future[np.ndarray]]] = deque()
