@@ -1,9 +1,8 @@
 PYTHON ?= python3
 BIN = .venv/bin
 RUN := outputs/first-$(shell date +%Y-%m-%d_%H-%M-%S)
-RESULTS ?= outputs/reproduce
 
-.PHONY: run test check bench gpu-check reproduce
+.PHONY: run test check bench gpu-check
 
 run: .venv/.installed
 	$(BIN)/fmrun train interpolant=linear coupling=ot out=$(RUN)
@@ -28,3 +27,12 @@ $(BIN)/python:
 .venv/.installed-dev: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed
+
+bench: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.coupling
+	$(BIN)/python -m benchmarks.training
+
+gpu-check: .venv/.installed-dev
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
+	FMRUN_TEST_GPU=1 $(BIN)/pytest tests/test_gpu.py
+	$(BIN)/python -m benchmarks.training

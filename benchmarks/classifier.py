@@ -24,9 +24,7 @@ class Classifier(nn.Module):
             convolution = nn.Conv2d(channels, filters, kernel, stride, kernel // 2, bias=False)
             layers += [convolution, nn.BatchNorm2d(filters), nn.ReLU()]
             height, width, channels = -(-height // stride), -(-width // stride), filters
-        self.body = nn.Sequential(
-            *layers, nn.Flatten(), nn.Linear(height * width * channels, FEATURES), nn.ReLU()
-        )
+        self.body = nn.Sequential(*layers, nn.Flatten(), nn.Linear(height * width * channels, FEATURES), nn.ReLU())
         self.head = nn.Linear(FEATURES, classes)
 
     def embed(self, images: Tensor) -> Tensor:

@@ -38,9 +38,7 @@ def write_seeded_weights(path: Path) -> Path:
 def fmrun_scores(samples: np.ndarray, real: np.ndarray, weights: Path) -> list[float]:
     data = Dataset(real, np.arange(COUNT), np.arange(0), Pixels([127.5], [127.5]), "random pictures")
     extractor = load_extractor("inception", data, weights=str(weights))
-    frechet, kernel, *_ = (
-        Judge(data, extractor, COUNT, 0).score(extractor(torch.from_numpy(samples))).values()
-    )
+    frechet, kernel, *_ = Judge(data, extractor, COUNT, 0).score(extractor(torch.from_numpy(samples))).values()
     return [frechet, kernel]
 
 

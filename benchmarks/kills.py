@@ -38,7 +38,14 @@ def kill_while_training(command, curve):
 
 def main(devices, kills):
     random.seed(0)
-    words = ["train", "dataset=gaussians8", "condition=class", "coupling=ot", "coupling.batch_size=128", "batch_size=64"]
+    words = [
+        "train",
+        "dataset=gaussians8",
+        "condition=class",
+        "coupling=ot",
+        "coupling.batch_size=128",
+        "batch_size=64",
+    ]
     words += ["architecture.dropout=0.1", "optimizer=muon", "checkpoint_every=3", f"devices={devices}"]
     words += [f"steps={STEPS_PER_KILL * kills}"]
     with tempfile.TemporaryDirectory() as folder:

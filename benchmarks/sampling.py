@@ -27,7 +27,12 @@ def start_up(runs):
                 lambda: execute([*FMRUN, "sample", f"ckpt={run}", "nfe=4", next(outs)]),  # noqa: B023
                 lambda: execute([sys.executable, "-c", "import torch"]),
             )
-        row(f"`fmrun sample nfe=4`, shape {fmrun.load(run).spec.shape}", spread(ours), spread(bare), median(ours) / median(bare))
+        row(
+            f"`fmrun sample nfe=4`, shape {fmrun.load(run).spec.shape}",
+            spread(ours),
+            spread(bare),
+            median(ours) / median(bare),
+        )
 
 
 @torch.no_grad()

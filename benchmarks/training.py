@@ -21,7 +21,13 @@ LARGE = 128 if GPU else 16
 ROWS = {
     "small": ("Defaults beside TorchCFM's MNIST recipe", 128, 8, (28, 28, 1), []),
     "cifar": ("35.7M U-Net beside TorchCFM's", LARGE, 5, (32, 32, 3), ["architecture.size=cifar"]),
-    "dit": ("DiT-S/4 beside diffusers'", LARGE, 6, (32, 32, 3), ["architecture=dit", "architecture.size=S", "architecture.patch=4"]),
+    "dit": (
+        "DiT-S/4 beside diffusers'",
+        LARGE,
+        6,
+        (32, 32, 3),
+        ["architecture=dit", "architecture.size=S", "architecture.patch=4"],
+    ),
 }
 
 
@@ -38,7 +44,11 @@ def ours(shape, steps, settings):
     every = 10 if GPU else 1
     with tempfile.TemporaryDirectory() as folder:
         np.save(f"{folder}/x.npy", np.random.default_rng(0).integers(0, 256, (4096, *shape), np.uint8))
-        words = ["dataset=array", f"dataset.path={folder}/x.npy", "architecture=unet" * ("architecture=dit" not in settings)]
+        words = [
+            "dataset=array",
+            f"dataset.path={folder}/x.npy",
+            "architecture=unet" * ("architecture=dit" not in settings),
+        ]
         words += [*settings, "coupling=ot", f"steps={steps * every}", f"log_every={every}", f"compile={GPU}"]
         finished = execute([*FMRUN, "train", *filter(None, words), f"out={folder}/run"])
         rows = read_rows(Path(folder, "run/metrics.csv"))[1:]
@@ -59,7 +69,15 @@ def peer(name, batch, steps, precision):
 def main(names):
     ceiling = matrix_rate()
     print(f"\nMatrix product on {DEVICE.type} in {'bfloat16' if REDUCED else 'float32'}: {ceiling / 1e9:.0f} GFLOP/s")
-    header("Training", "fmrun, images/s", "Peer", "Ratio", "With the peer under autocast", "Share of the ceiling", "Peak MB, fmrun and peer")
+    header(
+        "Training",
+        "fmrun, images/s",
+        "Peer",
+        "Ratio",
+        "With the peer under autocast",
+        "Share of the ceiling",
+        "Peak MB, fmrun and peer",
+    )
     for name in names or ROWS:
         title, batch, steps, shape, settings = ROWS[name]
         settings = settings and [*settings, f"batch_size={batch}"]
@@ -67,7 +85,15 @@ def main(names):
         theirs, their_memory = peer(name, batch, steps, "float32")
         autocast = median(rates) / median(peer(name, batch, steps, "bfloat16")[0]) if REDUCED else "no bfloat16"
         share = f"{median(rates) * flop / ceiling:.0%}"
-        row(title, spread(rates), spread(theirs), median(rates) / median(theirs), autocast, share, f"{memory:.0f}, {their_memory:.0f}")
+        row(
+            title,
+            spread(rates),
+            spread(theirs),
+            median(rates) / median(theirs),
+            autocast,
+            share,
+            f"{memory:.0f}, {their_memory:.0f}",
+        )
     if GPU and not names:
         rates, memory, flop = ours((32, 32, 3), 6, ["architecture=dit", "architecture.size=B", "batch_size=256"])
         row("DiT-B/2", spread(rates), "", "", "", f"{median(rates) * flop / ceiling:.0%}", f"{memory:.0f}")

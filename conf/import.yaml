@@ -7,3 +7,4 @@ defaults:
   - source@dataset: null
 
 model: ???  # a diffusers DDPM, by Hugging Face name or folder
+resume: null  # an interrupted chain to continue

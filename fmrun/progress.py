@@ -40,9 +40,7 @@ class Progress:
             and self.done > self.initial
         ):
             self.printed = now
-            left = tqdm.format_interval(
-                (now - self.started) * (self.total - self.done) / (self.done - self.initial)
-            )
+            left = tqdm.format_interval((now - self.started) * (self.total - self.done) / (self.done - self.initial))
             line = f"{self.title} {self.done / self.total:.0%}, {left} left, {note}"
             print(line.removesuffix(", "), file=sys.stderr, flush=True)
 

@@ -4,8 +4,11 @@ import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from fmrun.errors import Interrupted
+
+STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
 
 
 def under_submitit() -> bool:
@@ -14,9 +17,11 @@ def under_submitit() -> bool:
 
 @contextmanager
 def handling(handler: Callable[[int], object]) -> Iterator[None]:
-    # submitit ignores the SIGTERM that may come before its own warning, so that the job can still be requeued.
-    numbers = (signal.SIGINT, signal.SIGUSR2) + (() if under_submitit() else (signal.SIGTERM,))
-    previous = {number: signal.signal(number, lambda received, _: handler(received)) for number in numbers}
+    handlers: dict[int, Any] = dict.fromkeys(STOPPING, lambda received, _: handler(received))
+    if under_submitit():
+        # SLURM may send this before the warning on which submitit requeues, so the job has to outlive it.
+        handlers[signal.SIGTERM] = signal.SIG_IGN
+    previous = {number: signal.signal(number, new) for number, new in handlers.items()}
     try:
         yield
     finally:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -64,25 +65,31 @@ class World:
         dist.all_reduce(values, dist.ReduceOp.MAX)
         return values.tolist()
 
+    def each(self, action: Callable[[], Value]) -> list[Value]:
+        """Act on every process, and gather the results. One's refusal is raised on all, so they stay in step."""
+        try:
+            outcome: tuple[Any, Exception | None] = action(), None
+        except (UserError, OSError) as error:
+            outcome = None, error
+        outcomes = self.gather(outcome)
+        for _, failure in outcomes:
+            if failure:
+                raise failure
+        return [value for value, _ in outcomes]
+
     def once(self, action: Callable[[], Value]) -> Value:
-        """Act on the main process only. All get its result, or its refusal."""
-        result: Any = None
-        failure = None
-        if self.main:
-            try:
-                result = action()
-            except (UserError, OSError) as error:
-                failure = error
-        result, failure = self.gather((result, failure))[0]
-        if failure:
-            raise failure
-        return result
+        """Act on the main process only. All get its result."""
+        return self.each(action if self.main else idle)[0]
 
     def share(self, work: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
         """work(item) for each item, in order, on every process, with the work divided among them."""
         for start in range(0, len(items), self.size):
             wave = items[start : start + self.size]
-            yield from self.gather(work(wave[self.rank]) if self.rank < len(wave) else None)[: len(wave)]  # type: ignore[misc]
+            yield from self.each(partial(work, wave[self.rank]) if self.rank < len(wave) else idle)[: len(wave)]
+
+
+def idle() -> Any:
+    return None
 
 
 def meet() -> World:

@@ -9,19 +9,7 @@ from hydra.core.override_parser.types import Quote, QuotedString
 
 from fmrun.errors import require
 
-PATHS = {
-    "path",
-    "out",
-    "ckpt",
-    "resume",
-    "runs",
-    "samples",
-    "start",
-    "prompts",
-    "weights",
-    "model",
-    "encoder",
-}
+PATHS = {"path", "out", "ckpt", "resume", "runs", "samples", "start", "prompts", "weights", "model", "encoder"}
 TEXTS = PATHS | {"prompt", "label", "a", "b", "g", "separator", "project", "entity"}
 FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--config-dir", "-cd", "--info", "-i"}
 QUOTED = r"""("[^"]*"|'[^']*')"""

@@ -8,7 +8,8 @@ def outside_size() -> int:
     """How many processes a launcher started for this command. An allocation without srun is one."""
     if "LOCAL_RANK" in os.environ and "WORLD_SIZE" in os.environ:
         return int(os.environ["WORLD_SIZE"])
-    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+    interactive = "SLURM_PTY_PORT" in os.environ  # the shell of `srun --pty`, whose other tasks run no fmrun
+    return 1 if interactive else int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
 
 
 def is_main() -> bool:

@@ -41,15 +41,9 @@ def command_help(command: str) -> str:
     # A later file's default replaces an earlier one's.
     entries = {key: (kind, line) for kind, key, line in read(command)}.values()
     groups, settings = ([line for kind, line in entries if kind == wanted] for wanted in ("group", "setting"))
-    sections = {
-        "Examples": examples,
-        "Choices, the default first": groups,
-        "Settings, with their defaults": settings,
-    }
+    sections = {"Examples": examples, "Choices, the default first": groups, "Settings, with their defaults": settings}
     body = "".join(
-        f"\n{title}:\n" + "".join(f"  {line}\n" for line in lines)
-        for title, lines in sections.items()
-        if lines
+        f"\n{title}:\n" + "".join(f"  {line}\n" for line in lines) for title, lines in sections.items() if lines
     )
     return (
         f"fmrun {command}: {SUMMARIES[command]}.\n{body}\n"

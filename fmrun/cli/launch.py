@@ -18,6 +18,7 @@ from typing import Any
 
 from fmrun import signals
 from fmrun.cli import cluster
+from fmrun.cli.resume import RESUMABLE_COMMANDS
 from fmrun.errors import Interrupted, UserError, require
 from fmrun.stages.failures import LOWER_MEMORY, explain
 from fmrun.stages.folder import suggest
@@ -35,9 +36,7 @@ def launch(job: Job) -> float | None:
         )
         cluster.adopt_srun()
     else:
-        require(
-            nodes == 1, f"nodes={nodes} needs torchrun or srun to start the processes. See docs/clusters.md."
-        )
+        require(nodes == 1, f"nodes={nodes} needs torchrun or srun to start the processes. See docs/clusters.md.")
     try:
         if devices > 1 and outside == 1:
             return run_workers(job)
@@ -47,7 +46,7 @@ def launch(job: Job) -> float | None:
     except Interrupted as stop:
         if signals.under_submitit() and stop.signal == signal.SIGUSR2:
             signal.raise_signal(signal.SIGUSR2)  # the work is saved, so submitit's handler may now requeue it
-        if job.command in ("train", "reflow") and not job.sweep and (job.out / "config.yaml").exists():
+        if job.command in RESUMABLE_COMMANDS and not job.sweep and (job.out / "config.yaml").exists():
             stop.add_note(f"To continue: {suggest(job.command, 'resume', job.out)}")
         raise
 

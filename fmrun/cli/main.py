@@ -43,9 +43,7 @@ def dispatch(arguments: list[str]) -> int:
 
         complete(rest)
     elif command not in SUMMARIES:
-        close = "".join(
-            f" Did you mean {match}?" for match in difflib.get_close_matches(command, SUMMARIES, 1)
-        )
+        close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(command, SUMMARIES, 1))
         raise UserError(f"There is no command {command!r}.{close} The commands are {', '.join(SUMMARIES)}.")
     elif "-h" in rest or "--help" in rest:
         print(command_help(command))

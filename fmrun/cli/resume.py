@@ -11,6 +11,8 @@ from fmrun.model.trust import refuse_code
 from fmrun.stages import folder
 from fmrun.stages.settings import absolute
 
+RESUMABLE_COMMANDS = ("train", "reflow", "tune", "import")
+
 
 def stored_config(command: str, arguments: Arguments) -> str:
     """Register the run's config with Hydra, and return its name. `arguments` keeps only what changes it."""
@@ -18,12 +20,13 @@ def stored_config(command: str, arguments: Arguments) -> str:
     require(not arguments.multirun, "To continue a sweep, repeat its command with the same out=.")
     run = Path(absolute(unquote(overrides["resume"])))
     require(run.exists(), f"resume={overrides['resume']!r} doesn't exist. Give a run's folder.")
-    run = run.parent.parent if run.is_file() else run
+    if run.is_file():
+        require(run.match("checkpoints/last.ckpt"), f"resume={run}: a run continues from its checkpoints/last.ckpt.")
+        run = run.parent.parent
     stored, record = folder.read_config(run), folder.read_record(run)
     made_by = record.get("command", command)
-    require(
-        made_by == command, f"{run} was made by `fmrun {made_by}`, so `fmrun {command}` can't continue it."
-    )
+    require(made_by == command, f"{run} was made by `fmrun {made_by}`, so `fmrun {command}` can't continue it.")
+    require("out" in stored, f"{run} is a stage of a chain. Resume the run that holds it.")
     require(
         absolute(unquote(overrides.get("out", str(run)))) == str(run),
         "A resumed run continues in its own folder. Leave out out=, or copy the folder first.",
@@ -32,15 +35,11 @@ def stored_config(command: str, arguments: Arguments) -> str:
     overrides["out"] = overrides["resume"] = str(run)
     if command == "reflow" and {"steps", "minutes"} & set(overrides):
         same = all(
-            str(stored[key]).removesuffix(".0") == overrides[key]
-            for key in {"steps", "minutes"} & set(overrides)
+            str(stored[key]).removesuffix(".0") == overrides[key] for key in {"steps", "minutes"} & set(overrides)
         )
-        require(
-            same,
-            "A reflow's budget is divided among its rounds, so it can't change. Reflow its result instead.",
-        )
+        require(same, "A reflow's budget is divided among its rounds, so it can't change. Reflow its result instead.")
     for key, other in (("steps", "minutes"), ("minutes", "steps")):
-        if key in overrides:
+        if key in overrides and other in stored:
             stored[other] = None
     for key in ("hydra", "defaults", "trust", *["logger"] * ("logger" in overrides)):
         stored.pop(key, None)
@@ -49,9 +48,7 @@ def stored_config(command: str, arguments: Arguments) -> str:
     for key in [key for key in overrides if f"{key}.name" in flat]:
         choice, was = overrides.pop(key), flat[f"{key}.name"]
         require(choice in (was, "auto"), f"{key}={choice} (was {was}) can't change on resuming.")
-    require(
-        "experiment" not in overrides, "The run's settings include its experiment's. Leave out experiment=."
-    )
+    require("experiment" not in overrides, "The run's settings include its experiment's. Leave out experiment=.")
     ConfigStore.instance().store("resumed", {"defaults": ["job", "_self_"], **as_text(stored)})
     return "resumed"
 

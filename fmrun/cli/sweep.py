@@ -38,12 +38,8 @@ class Sweep:
         try:
             parsed = OverridesParser.create().parse_overrides(swept) if swept else []
         except HydraException as error:
-            raise UserError(
-                f"Can't read {getattr(error, 'override', '')!r}: {str(error).splitlines()[0]}"
-            ) from None
-        varying = [
-            override.get_key_element().lstrip("+") for override in parsed if override.is_sweep_override()
-        ]
+            raise UserError(f"Can't read {getattr(error, 'override', '')!r}: {str(error).splitlines()[0]}") from None
+        varying = [override.get_key_element().lstrip("+") for override in parsed if override.is_sweep_override()]
         return cls(out, varying, out / f".outcomes-{secrets.token_hex(4)}")
 
     def folder(self, hydra: HydraConf) -> Path:
@@ -63,10 +59,7 @@ class Sweep:
             print(f"\n[{out.name}]", flush=True)
         try:
             objective = work()
-            outcome |= {
-                "status": "finished",
-                "detail": "" if objective is None else f"objective {objective:.4g}",
-            }
+            outcome |= {"status": "finished", "detail": "" if objective is None else f"objective {objective:.4g}"}
             return math.nan if objective is None else objective
         except Exception as error:
             message = explain(error)
@@ -75,12 +68,7 @@ class Sweep:
             if cluster.outside_size() > 1 and not isinstance(error, UserError):
                 raise SystemExit(1) from None  # the other ranks are waiting for this one in the failed job
             if cluster.is_main() and not folder.holds_results(out):
-                record = {
-                    "format": folder.FORMAT,
-                    "command": command,
-                    "status": "failed",
-                    "error": outcome["detail"],
-                }
+                record = {"format": folder.FORMAT, "command": command, "status": "failed", "error": outcome["detail"]}
                 write_json(out / folder.RECORD, record)
             return math.inf
         finally:

@@ -29,9 +29,7 @@ class Coupling(Protocol):
 class Independent:
     batch_size = None
 
-    def __call__(
-        self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None
-    ) -> Tensor:
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
         return x0
 
 
@@ -44,9 +42,7 @@ class ExactTransport:
     def __post_init__(self) -> None:
         check_batch_size(self.batch_size)
 
-    def __call__(
-        self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None
-    ) -> Tensor:
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
         return match(x0, x1, cond, lambda cost, spread: assignment(cost, sharpness(len(cost), x0[0].numel())))
 
 
@@ -62,9 +58,7 @@ class Sinkhorn:
         require(self.regularization > 0, f"coupling.regularization={self.regularization} must be positive.")
         check_batch_size(self.batch_size)
 
-    def __call__(
-        self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None
-    ) -> Tensor:
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
         def draw(cost: Tensor, spread: float) -> Tensor:
             epsilon = self.regularization * (1 if self.absolute else spread or 1)
             return sample_plan(entropic_plan(cost, epsilon), generator)
@@ -111,9 +105,7 @@ def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], T
     if "label" not in cond:
         return within(x0, x1, caption_distances(cond) if "text" in cond else None)
     matched = torch.empty_like(x0)
-    for rows in (
-        cond["label"].argsort(stable=True).split(cond["label"].unique(return_counts=True)[1].tolist())
-    ):
+    for rows in cond["label"].argsort(stable=True).split(cond["label"].unique(return_counts=True)[1].tolist()):
         matched[rows] = within(x0[rows], x1[rows])
     return matched
 

@@ -25,9 +25,7 @@ class Problem:
 
     def errors(self, sampler: Sampler) -> Tensor:
         """Each example's root mean square error."""
-        return (
-            (sampler.solve(self.field, self.start) - self.end).flatten(1).square().mean(1).add(1e-12).sqrt()
-        )
+        return (sampler.solve(self.field, self.start) - self.end).flatten(1).square().mean(1).add(1e-12).sqrt()
 
 
 @torch.no_grad()
@@ -78,9 +76,7 @@ def fit_solver(start: Sampler, nfe: int, problems: Sequence[Problem], steps: int
     """Improve a fixed sampler by gradient descent through the frozen model, yielding it after each step."""
     flow = problems[0].field.flow
     first = unroll(start, flow, nfe)
-    grid = torch.cat(
-        [PathTime(flow.interpolant)(first.times) if start.straighten else first.times, start.grid[-1:]]
-    )
+    grid = torch.cat([PathTime(flow.interpolant)(first.times) if start.straighten else first.times, start.grid[-1:]])
     grid[0] = start.grid[0]
     unmix = whitening(Sampler(first, grid, start.straighten), problems[0])
     reach = torch.minimum(first.times, 1 - first.times).clamp(min=0.01, max=1 / nfe)

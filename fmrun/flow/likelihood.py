@@ -10,9 +10,7 @@ from fmrun.flow.grids import shifted_grid
 from fmrun.flow.solvers import Field, Solver
 
 
-def log_likelihood(
-    field: Field, x1: Tensor, solver: Solver, steps: int = 1, probe: Tensor | None = None
-) -> Tensor:
+def log_likelihood(field: Field, x1: Tensor, solver: Solver, steps: int = 1, probe: Tensor | None = None) -> Tensor:
     """Log-densities (n,) for a standard normal source.
 
     The divergence is exact, at a backward pass per dimension, unless a `probe` of unit-variance noise shaped
@@ -24,9 +22,7 @@ def log_likelihood(
         with torch.enable_grad():
             x = state[:, :-1].clone().requires_grad_()
             velocity = field(x.view(x1.shape), t).flatten(1)
-            probes = (
-                torch.eye(size).to(x)[:, None].expand(-1, *x.shape) if probe is None else [probe.flatten(1)]
-            )
+            probes = torch.eye(size).to(x)[:, None].expand(-1, *x.shape) if probe is None else [probe.flatten(1)]
             divergence = torch.zeros_like(x[:, 0])
             for v in probes:
                 divergence += (torch.autograd.grad(velocity, x, v, retain_graph=True)[0] * v).sum(1)

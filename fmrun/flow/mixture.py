@@ -34,9 +34,7 @@ class Mixture:
             point = Point(interpolant, t.double())
             log_joint, pull = self._components(x, point)
             posterior = log_joint.softmax(1)[..., None]
-            data = (
-                self.means.to(pull) + point.b.view(-1, 1, 1) * self.deviations.to(pull)[:, None] ** 2 * pull
-            )
+            data = self.means.to(pull) + point.b.view(-1, 1, 1) * self.deviations.to(pull)[:, None] ** 2 * pull
             noise = point.s.view(-1, 1, 1) * pull
             p, q = (weight.view(-1, 1, 1) for weight in point.split(point.weights(target)))
             return (posterior * (p * data + q * noise)).sum(1).to(x.dtype)
@@ -49,7 +47,5 @@ class Mixture:
         b, s = point.b.view(-1, 1), point.s.view(-1, 1)
         variance = s**2 + (b * self.deviations.to(x)) ** 2
         offset = x[:, None] - b[..., None] * self.means.to(x)
-        log_normal = -0.5 * (
-            offset.square().sum(2) / variance + x.shape[1] * torch.log(2 * math.pi * variance)
-        )
+        log_normal = -0.5 * (offset.square().sum(2) / variance + x.shape[1] * torch.log(2 * math.pi * variance))
         return self.weights.to(x).log() + log_normal, offset / variance[..., None]

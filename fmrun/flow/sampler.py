@@ -88,9 +88,7 @@ class Sampler:
             require(not straighten, "solver=sde works on the model's own path. Leave out straighten=true.")
         if straighten or grid == "logsnr":
             flow.require_conversions("straighten=true" if straighten else "grid=logsnr")
-        times = (
-            logsnr_grid(flow.interpolant, steps, shift) if grid == "logsnr" else shifted_grid(steps, shift)
-        )
+        times = logsnr_grid(flow.interpolant, steps, shift) if grid == "logsnr" else shifted_grid(steps, shift)
         return cls(solver, times, straighten)
 
     def reversed(self) -> "Sampler":

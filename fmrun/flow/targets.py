@@ -62,9 +62,7 @@ class Point:
         p, q = self.split(known)
         p_wanted, q_wanted = self.split(wanted)
         determinant = self.b * q - self.s * p
-        return (p_wanted * q - q_wanted * p) / determinant, (
-            q_wanted * self.b - p_wanted * self.s
-        ) / determinant
+        return (p_wanted * q - q_wanted * p) / determinant, (q_wanted * self.b - p_wanted * self.s) / determinant
 
 
 def gains_signal(interpolant: Interpolant) -> bool:

@@ -62,9 +62,7 @@ class VisionTransformer:
 
     def __call__(self, images: Tensor) -> Tensor:
         patches = F.conv2d(images, *self.affine("embeddings.patch_embeddings.projection"), stride=PATCH)
-        x = torch.cat(
-            [self.class_token.expand(len(images), 1, -1), patches.flatten(2).mT + self.positions], 1
-        )
+        x = torch.cat([self.class_token.expand(len(images), 1, -1), patches.flatten(2).mT + self.positions], 1)
         for index in range(self.depth):
             # Nothing reads the patches after the last block, so it updates only the class token.
             x = self.block(f"encoder.layer.{index}", x, kept=1 if index == self.depth - 1 else x.shape[1])

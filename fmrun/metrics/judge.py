@@ -76,9 +76,7 @@ class Judge:
     def score(self, features: Tensor) -> dict[str, float]:
         """Every metric of the samples whose features, of shape (n, d), came from this judge's extractor."""
         expected = (self.n, self._reference.shape[1])
-        require(
-            features.shape == expected, f"Expected features of shape {expected}: {tuple(features.shape)}."
-        )
+        require(features.shape == expected, f"Expected features of shape {expected}: {tuple(features.shape)}.")
         require(
             features.isfinite().all(),
             "Some samples are NaN or infinite, so they can't be scored. Check the loss, or raise nfe.",
@@ -108,9 +106,7 @@ class Judge:
 
     def _prepare(self, features: Tensor) -> Tensor:
         # Raw values can lie far from the origin, where float32 loses the distances between them.
-        return features.to(
-            self.extractor.device, torch.float32 if self.extractor.is_network else torch.float64
-        )
+        return features.to(self.extractor.device, torch.float32 if self.extractor.is_network else torch.float64)
 
     def _settings(self, training_count: int) -> dict[str, Any]:
         settings: dict[str, Any]
@@ -147,9 +143,7 @@ def real_features(data: Dataset, extractor: Extractor, rows: np.ndarray) -> Tens
         features = []
         with Progress("Features of real data", len(rows)) as progress:
             for start in range(0, len(rows), extractor.batch_size):
-                features.append(
-                    extractor(torch.from_numpy(data.x[rows[start : start + extractor.batch_size]]))
-                )
+                features.append(extractor(torch.from_numpy(data.x[rows[start : start + extractor.batch_size]])))
                 progress.advance(len(features[-1]))
         torch.save(torch.cat(features), draft)
 

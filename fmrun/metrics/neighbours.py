@@ -48,6 +48,4 @@ def _squared_radii(x: Tensor) -> Tensor:
 
 def _squared_nearest(x: Tensor, y: Tensor, rank: int = 1) -> Tensor:
     blocks = row_blocks(x, len(y))
-    return torch.cat(
-        [squared_distances(block, y).topk(rank, largest=False).values[:, -1] for block in blocks]
-    )
+    return torch.cat([squared_distances(block, y).topk(rank, largest=False).values[:, -1] for block in blocks])

@@ -80,9 +80,7 @@ def locate(ckpt: str | os.PathLike[str]) -> Path:
         if candidate.is_file():
             return candidate
     runs = sorted(found.parent.parent for found in path.glob(f"*/{LAST}"))
-    raise UserError(
-        f"{path} holds no checkpoint." + (f" Choose a run in it, such as {runs[0]}" if runs else "")
-    )
+    raise UserError(f"{path} holds no checkpoint." + (f" Choose a run in it, such as {runs[0]}" if runs else ""))
 
 
 def read_checkpoint(path: Path) -> Any:

@@ -29,6 +29,9 @@ class Method:
     straighten: bool | None = None
 
 
+AUTO = Method({"name": "auto"})
+
+
 @dataclass(frozen=True)
 class Choice:
     sampler: Sampler
@@ -49,6 +52,7 @@ def fixed(method: Method, nfe: int | None, spec: Spec, flow: Flow) -> Choice:
         )
         method, nfe = Method({"name": "euler"}), spec.distilled
     if method.solver["name"] == "auto":
+        require(method.solver == AUTO.solver, f"solver=auto takes no options: {method.solver}. Name a solver.")
         asked = {key: value for key, value in vars(method).items() if key != "solver" and value is not None}
         best = best_fixed(nfe or DEFAULT_NFE, spec, flow)
         method = replace(replace(best, shift=None) if method.grid == "logsnr" else best, **asked)
@@ -56,9 +60,7 @@ def fixed(method: Method, nfe: int | None, spec: Spec, flow: Flow) -> Choice:
     if nfe is None and solver.evaluations:
         nfe = -(-DEFAULT_NFE // solver.evaluations) * solver.evaluations
     grid, shift, straighten = method.grid or "uniform", method.shift or 1.0, bool(method.straighten)
-    options = " ".join(
-        f"{key}={value}" for key, value in method.solver.items() if key not in ("name", "_target_")
-    )
+    options = " ".join(f"{key}={value}" for key, value in method.solver.items() if key not in ("name", "_target_"))
     parts = [f"{method.solver['name']} {options}".strip(), f"{grid} grid"]
     parts += [f"shift {shift:g}"] * (shift != 1) + ["straightened"] * straighten
     return Choice(Sampler.spending(nfe, flow, solver, grid, shift, straighten), ", ".join(parts))
@@ -109,20 +111,12 @@ class FittedStore:
         if not self.path(nfe).exists():
             return None
         stored = read_json(self.path(nfe))
-        times, weights, grid = (
-            torch.tensor(stored[key], dtype=torch.float64) for key in ("times", "weights", "grid")
-        )
+        times, weights, grid = (torch.tensor(stored[key], dtype=torch.float64) for key in ("times", "weights", "grid"))
         return Choice(Sampler(Fitted(times, weights), grid, stored["straighten"]), "fitted to this model")
 
     def save(self, sampler: Sampler, **measured: Any) -> None:
         solver = sampler.solver
         assert isinstance(solver, Fitted)
         about = {"format": 1, "model": self.model, "guidance": self.guidance, "interval": self.interval}
-        steps = {
-            "times": solver.times.tolist(),
-            "weights": solver.weights.tolist(),
-            "grid": sampler.grid.tolist(),
-        }
-        write_json(
-            self.path(len(solver.times)), about | measured | steps | {"straighten": sampler.straighten}
-        )
+        steps = {"times": solver.times.tolist(), "weights": solver.weights.tolist(), "grid": sampler.grid.tolist()}
+        write_json(self.path(len(solver.times)), about | measured | steps | {"straighten": sampler.straighten})

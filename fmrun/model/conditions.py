@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from fmrun.data.dataset import Dataset
+from fmrun.data.hub import locate
 from fmrun.data.text import TextEncoder, embed_captions
 from fmrun.errors import UserError, require
 from fmrun.flow.flow import Cond
@@ -47,9 +48,7 @@ def of_rows(condition: Options, data: Dataset, device: torch.device) -> Conditio
         return Conditions(np.asarray(data.labels).__getitem__, as_labels, data.classes)
     if condition["name"] == "text":
         if data.captions is None:
-            raise UserError(
-                "condition=text needs captions: dataset=folder with .txt files or a metadata file."
-            )
+            raise UserError("condition=text needs captions: dataset=folder with .txt files or a metadata file.")
         encoder, limit, truncate = (condition[key] for key in ("encoder", "max_tokens", "truncate"))
         embeddings = embed_captions(data.captions, encoder, limit, device, truncate)
         return Conditions(np.asarray, embeddings.take, data.captions)
@@ -62,14 +61,19 @@ def describe(condition: Options, data: Dataset, rows: Conditions) -> Options:
         counts = np.bincount(rows.keys(data.train), minlength=len(data.classes))
         return {**condition, "classes": list(data.classes), "counts": counts.tolist()}
     if condition["name"] == "text":
-        examples = np.random.default_rng(0).permutation(data.train)[: 64 * EXAMPLE_PROMPTS]
+        examples = data.shuffled()[: 64 * EXAMPLE_PROMPTS]
         prompts = list(dict.fromkeys(rows.names[row] for row in examples))[:EXAMPLE_PROMPTS]
-        return {**condition, "width": rows.lookup(data.train[:1])["text"].shape[-1], "prompts": prompts}
+        return {
+            **condition,
+            "encoder": locate(condition["encoder"]),
+            "width": rows.lookup(data.train[:1])["text"].shape[-1],
+            "prompts": prompts,
+        }
     return condition
 
 
 def requested(
-    condition: Options, device: torch.device, label: Label | Sequence[Label] | None, prompts: Sequence[str]
+    condition: Options, device: torch.device, label: Label | Sequence[Label] | None = None, prompts: Sequence[str] = ()
 ) -> Conditions:
     """The given labels or prompts in turn. By default: classes in the data's proportions, or example prompts."""
     kind = condition["name"]

@@ -1,5 +1,6 @@
 """Numbered samples: sample i depends on the seed and on i, not on batches or processes."""
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -16,24 +17,33 @@ from fmrun.flow.guidance import Guided
 from fmrun.flow.noise import standard_normal
 from fmrun.flow.sampler import FlowField, Sampler
 from fmrun.model.conditions import Conditions
+from fmrun.world import batches
 
-Starts = Callable[[range], Tensor]
+
+@dataclass(frozen=True)
+class Starts:
+    """Numbered starting points, in model space."""
+
+    take: Callable[[range], Tensor]
+    count: int = sys.maxsize
+
+    def __call__(self, indices: range) -> Tensor:
+        self.check(indices.stop)
+        return self.take(indices)
+
+    def check(self, n: int) -> None:
+        require(n <= self.count, f"This needs {n} starting points, and there are {self.count}. Lower n.")
 
 
 def normal_starts(seed: int, shape: tuple[int, ...]) -> Starts:
-    return lambda indices: standard_normal(seed, indices, shape)
+    return Starts(lambda indices: standard_normal(seed, indices, shape))
 
 
-def dataset_starts(source: Dataset, codec: Codec, seed: int) -> Starts:
-    """A source dataset's examples, the held-out ones first."""
+def dataset_starts(source: Dataset, codec: Codec, seed: int, held_out: bool) -> Starts:
+    """A source dataset's training examples, after its held-out ones if those may be used."""
     random = np.random.default_rng(seed)
-    rows = np.concatenate([random.permutation(source.test), random.permutation(source.train)])
-
-    def starts(indices: range) -> Tensor:
-        require(indices.stop <= len(rows), f"The source has {len(rows)} examples, so n can't exceed that.")
-        return codec.encode(torch.from_numpy(source.x[rows[indices.start : indices.stop]]))
-
-    return starts
+    rows = np.concatenate([random.permutation(split) for split in [source.test] * held_out + [source.train]])
+    return Starts(lambda part: codec.encode(torch.from_numpy(source.x[rows[part.start : part.stop]])), len(rows))
 
 
 class Solved(NamedTuple):
@@ -72,8 +82,10 @@ class Draws:
         return Solved(x, field.evaluations, field.flow.net.passes)
 
     @torch.no_grad()
-    def trajectory(self, sampler: Sampler, indices: range) -> Tensor:
-        return sampler.trajectory(*self.begin(indices, exact=sampler.solver.evaluations is None))
+    def trajectory(self, sampler: Sampler, count: int, batch_size: int) -> Tensor:
+        """The first samples' states, as (times, count, ...)."""
+        exact = sampler.solver.evaluations is None
+        return torch.cat([sampler.trajectory(*self.begin(part, exact)) for part in batches(count, batch_size)], 1)
 
     def guided(self, guidance: float) -> "Draws":
         return replace(self, guidance=guidance)

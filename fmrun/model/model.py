@@ -18,8 +18,8 @@ from fmrun.errors import UserError, require
 from fmrun.flow.flow import Flow
 from fmrun.hardware import Precision, default_device, native_bfloat16
 from fmrun.model.checkpoint import LAST, Checkpoint, locate
-from fmrun.model.choice import DEFAULT_NFE, Choice, FittedStore, Method, fixed
-from fmrun.model.conditions import Conditions, Label, requested
+from fmrun.model.choice import AUTO, DEFAULT_NFE, Choice, FittedStore, Method, fixed
+from fmrun.model.conditions import Conditions, Label, of_rows, requested
 from fmrun.model.draws import Draws, Starts, dataset_starts, normal_starts
 from fmrun.model.registry import Options, build
 from fmrun.model.spec import Spec
@@ -51,9 +51,7 @@ class Model:
         except (RuntimeError, TypeError):
             raise UserError(f"{path} is damaged: its weights don't fit its architecture.") from None
         target = torch.device(device or default_device())
-        return cls(
-            checkpoint.spec, network.to(target).eval().requires_grad_(False), target, checkpoint.id, path
-        )
+        return cls(checkpoint.spec, network.to(target).eval().requires_grad_(False), target, checkpoint.id, path)
 
     @cached_property
     def codec(self) -> Codec:
@@ -89,7 +87,11 @@ class Model:
         """Not for points, where it gains little, nor for raw noise predictors, whose errors get multiplied."""
         if precision != "auto":
             return precision == "bfloat16"
-        return native_bfloat16(self.device) and self.spec.architecture["name"] != "mlp" and not self.spec.predicts_raw_noise
+        return (
+            native_bfloat16(self.device)
+            and self.spec.architecture["name"] != "mlp"
+            and not self.spec.predicts_raw_noise
+        )
 
     def flow(self, precision: Precision = "float32") -> Flow:
         return self.spec.flow(self.network, self.uses_bfloat16(precision))
@@ -106,34 +108,38 @@ class Model:
         interval: tuple[float, float] = (0.0, 1.0),
         inverse: bool = False,
     ) -> Choice:
-        require(
-            not (inverse and self.spec.distilled),
-            "A distilled model is no longer a flow, so it can't invert.",
-        )
-        automatic = self.path and not inverse and method == Method({"name": "auto"})
+        require(not (inverse and self.spec.distilled), "A distilled model is no longer a flow, so it can't invert.")
+        automatic = self.path and not inverse and method == AUTO
         tuned = self.fitted(guidance, interval).load(nfe or DEFAULT_NFE) if automatic else None
         return tuned or fixed(method, nfe, self.spec, self.flow())
 
     def draws(
         self,
         seed: int = 0,
-        label: Label | Sequence[Label] | None = None,
-        prompts: Sequence[str] = (),
+        conditions: Conditions | None = None,
         guidance: float = 1.0,
         interval: tuple[float, float] = (0.0, 1.0),
         precision: Precision = "auto",
         starts: Starts | None = None,
-        conditions: Conditions | None = None,
     ) -> Draws:
         """The numbered samples of this model under one seed."""
-        if starts is None and self.spec.source:
-            starts = dataset_starts(self.source, restore_codec(self.spec.source["codec"]), seed)
-        starts = starts or normal_starts(seed, tuple(self.spec.shape))
-        conditions = conditions or requested(self.spec.condition, self.device, label, prompts)
         self.check_guidance(guidance)
-        exact, fast = self.flow(), self.flow(precision)
-        exact = exact if precision == "auto" else fast
-        return Draws(fast, exact, starts, conditions, seed, self.device, guidance, interval)
+        conditions = conditions or requested(self.spec.condition, self.device)
+        fast = self.flow(precision)
+        exact = self.flow() if precision == "auto" else fast
+        return Draws(fast, exact, starts or self.starts(seed), conditions, seed, self.device, guidance, interval)
+
+    def starts(self, seed: int, held_out: bool = True) -> Starts:
+        """Whatever is fitted to these must not see a source dataset's held-out examples."""
+        if self.spec.source:
+            return dataset_starts(self.source, restore_codec(self.spec.source["codec"]), seed, held_out)
+        return normal_starts(seed, tuple(self.spec.shape))
+
+    def typical_conditions(self) -> Conditions:
+        """Conditions distributed as in the data. Only captions need the data itself."""
+        if self.spec.condition["name"] == "text":
+            return of_rows(self.spec.condition, self.data, self.device).in_order(self.data.shuffled())
+        return requested(self.spec.condition, self.device)
 
     def check_guidance(self, guidance: float) -> None:
         if guidance == 1:
@@ -171,7 +177,8 @@ class Model:
         """n samples in the data's own units, the same as `fmrun sample` gives: uint8 NHWC for pictures."""
         require(n > 0 and (nfe is None or nfe > 0), f"n={n} and nfe={nfe} must be positive.")
         sampler = self.choose(Method({"name": solver}), nfe, guidance).sampler
-        draws = self.draws(seed, label, [prompt] if isinstance(prompt, str) else prompt, guidance)
+        prompts = [prompt] if isinstance(prompt, str) else prompt
+        draws = self.draws(seed, requested(self.spec.condition, self.device, label, prompts), guidance)
         parts = [self.decode(draws.solve(sampler, part).x) for part in batches(n, self.batch_size)]
         return torch.cat(parts).numpy()
 
@@ -188,9 +195,7 @@ def reread(options: Options | None, fingerprint: str | None, key: str) -> Datase
     try:
         data: Dataset = build("dataset", options)
     except UserError as error:
-        raise UserError(
-            f"{error}\nThis model was trained on that data. If it moved, give {remedy}."
-        ) from None
+        raise UserError(f"{error}\nThis model was trained on that data. If it moved, give {remedy}.") from None
     require(
         fingerprint in (None, data.fingerprint),
         f"The data at {options.get('path')} changed since training. To use it anyway, give {remedy}.",

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import torch
+
 from fmrun.flow.flow import Flow, Network
 from fmrun.flow.straighten import Straightened
 from fmrun.flow.targets import Target
@@ -37,7 +39,7 @@ class Spec:
 
     def network(self) -> Any:
         inner = self._flow(lambda x, t, cond: x, self.base or vars(self))
-        return build(
+        network = build(
             "architecture",
             self.architecture,
             shape=tuple(self.shape),
@@ -45,13 +47,12 @@ class Spec:
             classes=len(self.condition.get("classes", ())),
             text_width=self.condition.get("width", 0),
         )
+        return network.to(memory_format=torch.channels_last)
 
     def flow(self, network: Network, bfloat16: bool = False) -> Flow:
         if self.base is None:
             return self._flow(network, vars(self), bfloat16)
-        return self._flow(
-            Straightened(self._flow(network, self.base, bfloat16), self.base["floor"]), vars(self)
-        )
+        return self._flow(Straightened(self._flow(network, self.base, bfloat16), self.base["floor"]), vars(self))
 
     def student(self, guidance: float = 1.0, distilled: int | None = None) -> "Spec":
         """The same weights as a velocity on the linear path, to be trained on stored pairs."""

@@ -28,7 +28,8 @@ class Conditioner(nn.Module):
     def __init__(self, width: int, classes: int = 0, text_width: int = 0, time_features: int = 256) -> None:
         super().__init__()
         require(not (classes and text_width), "A network takes classes or text, not both.")
-        self.register_buffer("frequencies", torch.logspace(-0.5, math.log10(FASTEST), time_features // 2), persistent=False)
+        frequencies = torch.logspace(-0.5, math.log10(FASTEST), time_features // 2)
+        self.register_buffer("frequencies", frequencies, persistent=False)
         self.time = nn.Sequential(nn.Linear(time_features, width), nn.SiLU(), nn.Linear(width, width))
         self.null = nn.Parameter(torch.zeros(width))
         self.labels = nn.Parameter(torch.randn(classes, width)) if classes else None

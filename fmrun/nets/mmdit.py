@@ -94,7 +94,5 @@ class MMDiT(nn.Module):
         text, mask = self.conditioner.tokens(x.shape[0], cond)
         image = self.stem(x)
         for block in self.blocks:
-            image, text = run(
-                block, image, text, embedding, mask, self.stem.rotation, checkpointing=self.checkpointing
-            )
+            image, text = run(block, image, text, embedding, mask, self.stem.rotation, checkpointing=self.checkpointing)
         return self.head(image, embedding).to(x.dtype)

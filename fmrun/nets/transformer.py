@@ -76,9 +76,7 @@ class Stream(nn.Module):
     A `read_only` stream offers keys and values but is not updated, so it has no weights for that.
     """
 
-    def __init__(
-        self, width: int, heads: int, activation: str, dropout: float, read_only: bool = False
-    ) -> None:
+    def __init__(self, width: int, heads: int, activation: str, dropout: float, read_only: bool = False) -> None:
         super().__init__()
         self.width, self.read_only = width, read_only
         self.modulation = zeroed(nn.Linear(width, (2 if read_only else 6) * width))

@@ -51,9 +51,7 @@ class Level(nn.Module):
         self.lean, self.checkpointing = options["layout"] == "lean", options["checkpointing"]
         self.width = width = options["width"] * options["multipliers"][level]
         attends, blocks = level in options["attention"], options["blocks"]
-        block = partial(
-            ResidualBlock, embedding_width=embedding_width, scales=self.lean, dropout=options["dropout"]
-        )
+        block = partial(ResidualBlock, embedding_width=embedding_width, scales=self.lean, dropout=options["dropout"])
         skips = [inputs] + [width] * blocks
         self.down = nn.ModuleList(block(skip, width, attends) for skip in skips[:-1])
         self.coarser: Level | None = None
@@ -121,9 +119,7 @@ class UNet(nn.Module):
         self.stem = convolution(values, width)
         self.levels = Level(width, 0, embedding_width, self.options)
         finest = self.levels.width
-        self.head = nn.Sequential(
-            group_norm(finest), nn.SiLU(), zeroed(convolution(finest, outputs * values))
-        )
+        self.head = nn.Sequential(group_norm(finest), nn.SiLU(), zeroed(convolution(finest, outputs * values)))
 
     def forward(self, x: Tensor, t: Tensor, cond: Condition) -> Tensor:
         embedding = F.silu(self.conditioner(t, cond))

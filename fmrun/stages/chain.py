@@ -17,7 +17,7 @@ from fmrun.stages.folder import shown
 from fmrun.stages.job import Job
 from fmrun.stages.stage import Context, Result, Stage
 from fmrun.stages.tracking import Tracker, tracking
-from fmrun.training.settings import Settings
+from fmrun.training.settings import Optimization, Settings
 from fmrun.world import World
 
 STAGES = {
@@ -50,8 +50,8 @@ def run_job(job: Job) -> float | None:
         done = world.once(lambda: is_done(stage, job.out, bool(job.shared.resume)))
         config = plain(stage.settings) | plain(job.shared)
         config |= {name: plain(settings) for name, settings in job.chained.items()}
-        world.once(lambda: folder.write_config(job.out, config))
-        run = stack.enter_context(tracking(job, config, world.main))
+        world.once(lambda: folder.write_config(job.out, config, done))
+        run = stack.enter_context(tracking(job, config, world))
         result = carry_out(job.command, stage, job.out, done, context, Tracker(run, job.command))
         objective = result.objective
 
@@ -100,13 +100,18 @@ def is_done(stage: Stage, out: Path, resuming: bool = False) -> bool:
     refused = [text for key, text in changes.items() if not (resuming and key in folder.RESUMABLE)]
     require(not refused, f"{out} holds a run with other settings: {', '.join(refused[:4])}. Start a new run.")
     require(record["input"] == stage.input, f"{out} was made from other data or weights. Start a new run.")
-    if "steps" in changes and stage.settings.steps and (out / LAST).exists():
-        taken = (Checkpoint.load(out / LAST, trust=True).training or {}).get("step", 0)
-        require(
-            taken <= stage.settings.steps,
-            f"steps={stage.settings.steps} is less than the {taken} already taken.",
-        )
-    return record["status"] == "finished" and not {"steps", "minutes"} & set(changes)
+    extended = bool({"steps", "minutes"} & set(changes))
+    if extended and (out / LAST).exists():
+        check_budget(stage.settings, Checkpoint.load(out / LAST, trust=True).training or {})
+    return record["status"] == "finished" and not extended
+
+
+def check_budget(settings: Optimization, spent: dict[str, Any]) -> None:
+    steps, minutes = spent.get("step", 0), spent.get("seconds", 0) / 60
+    if settings.minutes:
+        require(minutes < settings.minutes, f"minutes={settings.minutes:g} is less than the {minutes:.3g} spent.")
+    else:
+        require(steps < (settings.steps or 0), f"steps={settings.steps} must be more than the {steps} taken.")
 
 
 def place(stage: Stage, out: Path) -> tuple[Path, bool]:
@@ -117,7 +122,7 @@ def place(stage: Stage, out: Path) -> tuple[Path, bool]:
             done = is_done(stage, candidate)
         except UserError:
             continue
-        folder.write_config(candidate, plain(stage.settings))
+        folder.write_config(candidate, plain(stage.settings), done)
         return candidate, done
     raise AssertionError
 

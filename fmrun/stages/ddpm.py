@@ -37,11 +37,7 @@ class Import:
         data = dataset and build("dataset", dataset)
         spec = Spec(
             shape=[channels, height, width],
-            architecture={
-                "name": "diffusers",
-                "config": config,
-                "train_steps": len(scheduler.alphas_cumprod),
-            },
+            architecture={"name": "diffusers", "config": config, "train_steps": len(scheduler.alphas_cumprod)},
             interpolant={"name": "ddpm", "alphas_cumprod": scheduler.alphas_cumprod.tolist()},
             target=TARGETS[scheduler.config.prediction_type],
             gaussian=True,
@@ -52,9 +48,7 @@ class Import:
         )
         network = spec.network()
         network.unet.load_state_dict(unet.state_dict())
-        self.outcome = Model(
-            spec, network.to(self.world.device).eval(), self.world.device, given_data=data or None
-        )
+        self.outcome = Model(spec, network.to(self.world.device).eval(), self.world.device, given_data=data or None)
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         def write() -> None:
@@ -79,23 +73,16 @@ def download(name: str) -> tuple[Any, Any]:
         index = diffusers.DiffusionPipeline.load_config(model)
         supported(index.get("_class_name") in PIPELINES, f"is a {index.get('_class_name')}")
         try:
-            config, folders = (
-                diffusers.UNet2DModel.load_config(model, subfolder="unet"),
-                ("unet", "scheduler"),
-            )
+            config, folders = (diffusers.UNet2DModel.load_config(model, subfolder="unet"), ("unet", "scheduler"))
         except OSError:
             config, folders = diffusers.UNet2DModel.load_config(model), ("", "")
         schedule = diffusers.DDPMScheduler.load_config(model, subfolder=folders[1] or None)
         supported(config.get("_class_name") == "UNet2DModel", f"holds a {config.get('_class_name')}")
         supported(schedule.get("_class_name") in SCHEDULERS, f"uses a {schedule.get('_class_name')}")
-        supported(
-            not (config.get("num_class_embeds") or config.get("class_embed_type")), "takes class labels"
-        )
+        supported(not (config.get("num_class_embeds") or config.get("class_embed_type")), "takes class labels")
         supported(config.get("time_embedding_type", "positional") == "positional", "has no continuous time")
         supported(config.get("in_channels") == config.get("out_channels"), "also predicts a variance")
         scheduler = diffusers.DDPMScheduler.from_config(schedule)
         supported(scheduler.config.prediction_type in TARGETS, f"predicts {scheduler.config.prediction_type}")
-        unet = load_frozen(
-            diffusers.UNet2DModel, model, subfolder=folders[0] or None, low_cpu_mem_usage=False
-        )
+        unet = load_frozen(diffusers.UNet2DModel, model, subfolder=folders[0] or None, low_cpu_mem_usage=False)
     return unet, scheduler

@@ -11,11 +11,9 @@ import numpy as np
 import torch
 
 from fmrun.errors import require
-from fmrun.files import write_json
 from fmrun.metrics.features import load_extractor
 from fmrun.metrics.judge import FEWEST, Judge, default_count
 from fmrun.model.choice import Choice
-from fmrun.model.conditions import of_rows
 from fmrun.model.draws import Draws
 from fmrun.model.model import Model
 from fmrun.model.registry import build
@@ -24,10 +22,10 @@ from fmrun.stages.examples import read_examples
 from fmrun.stages.folder import suggest
 from fmrun.stages.geometry import check_likelihood, measure_geometry, measure_likelihood
 from fmrun.stages.sample import mean, method_of
+from fmrun.stages.scores import summary, write_evaluation
 from fmrun.stages.settings import EvalSettings
 from fmrun.stages.stage import Context, Result
 from fmrun.stages.tracking import Tracker
-from fmrun.training.curves import write_rows
 from fmrun.world import batches
 
 CURVE = {"raw": [1, 2, 4, 8, 16, 32, 64], "network": [1, 2, 4, 8, 32]}
@@ -49,13 +47,10 @@ class Evaluation:
         self.outcome = self.model = context.model if settings.samples else context.given
         self.input = self.model and self.model.id
         if settings.samples:
-            require(settings.nfe is None, "nfe= doesn't apply to samples=, which are made already.")
             dataset = context.job.shared.dataset
             require(dataset or self.model, "samples= needs the data to compare them with: dataset=...")
             self.data = self.model.data if self.model else build("dataset", dataset or {})
-            self.samples = read_examples(
-                settings.samples, "samples", self.data.x.shape[1:], self.data.codec.columns
-            )
+            self.samples = read_examples(settings.samples, "samples", self.data.x.shape[1:], self.data.codec.columns)
             require(
                 self.samples.dtype == np.uint8 or self.data.x.dtype != np.uint8,
                 f"samples={settings.samples!r} holds {self.samples.dtype}, but pictures must be uint8, from 0 to 255.",
@@ -64,18 +59,16 @@ class Evaluation:
             self.data = context.given.data
         device = self.world.device
         self.extractor = load_extractor(
-            settings.features,
-            self.data,
-            weights=settings.weights,
-            resolution=settings.resolution,
-            device=device,
+            settings.features, self.data, weights=settings.weights, resolution=settings.resolution, device=device
         )
-        available = len(self.samples) if settings.samples else None
-        usual = available or default_count(self.data, self.extractor, device)
-        if self.model and self.model.spec.source and not available:
-            available = len(self.model.source.x)
-        self.n = settings.n or min(usual, available or usual)
-        require(self.n <= (available or self.n), f"n={self.n}, but there are only {available} to start from.")
+        if settings.samples:
+            self.n = settings.n or len(self.samples)
+            require(self.n <= len(self.samples), f"n={self.n}, but there are only {len(self.samples)} samples.")
+        else:
+            starts = context.given.starts(settings.seed)
+            self.n = settings.n or min(default_count(self.data, self.extractor, device), starts.count)
+            starts.check(self.n)
+            self.batch_size = settings.batch_size or context.given.batch_size
         require(self.n >= FEWEST, f"n={self.n} is too few samples to score. Use at least {FEWEST}.")
         if not settings.samples:
             self.check_model(context.given)
@@ -98,9 +91,7 @@ class Evaluation:
         """Each solver at each NFE that it can spend."""
         settings = self.settings
         curve = CURVE["network" if self.extractor.is_network else "raw"]
-        nfes = settings.nfe or (
-            [model.spec.distilled] if model.spec.distilled else curve
-        )
+        nfes = settings.nfe or ([model.spec.distilled] if model.spec.distilled else curve)
         nfes, points, spent = sorted(set(nfes)), [], set()
         for solver, guidance in product(settings.solvers or [settings.solver], settings.guidance):
             cost = 1 if solver["name"] == "auto" else build("solver", solver).evaluations
@@ -116,19 +107,13 @@ class Evaluation:
             points += [Point(name, options, choice, guidance) for choice in choices]
             spent.update(usable)
         missed = sorted(set(settings.nfe or ()) - spent)
-        require(
-            not missed, f"None of the solvers can spend exactly nfe={missed}. Leave that out, or add euler."
-        )
+        require(not missed, f"None of the solvers can spend exactly nfe={missed}. Leave that out, or add euler.")
         return points
 
     def draws(self, model: Model) -> Draws:
         settings = self.settings
-        conditions = None
-        if model.spec.condition["name"] == "text":
-            rows = of_rows(model.spec.condition, self.data, model.device)
-            conditions = rows.in_order(np.random.default_rng(0).permutation(self.data.train))
         interval, precision = settings.guidance_interval, settings.precision
-        return model.draws(settings.seed, interval=interval, precision=precision, conditions=conditions)
+        return model.draws(settings.seed, model.typical_conditions(), interval=interval, precision=precision)
 
     def measure(self, model: Model, draws: Draws, point: Point, progress: Progress) -> dict[str, Any]:
         def solve(part: range) -> tuple[torch.Tensor, int, int, float]:
@@ -139,7 +124,7 @@ class Evaluation:
             progress.advance(len(part) * self.world.size)
             return self.extractor(x), nfe * len(part), passes * len(part), seconds
 
-        parts = batches(self.n, self.settings.batch_size or model.batch_size)
+        parts = batches(self.n, self.batch_size)
         features, nfe, passes, seconds = zip(*self.world.share(solve, parts), strict=True)
         return {
             "solver": point.solver,
@@ -160,11 +145,7 @@ class Evaluation:
         scores = {}
         for point in points:
             row = self.measure(model, draws, point, silent)
-            name = (
-                f"{primary}_{point.solver}_nfe{row['nfe']}"
-                if point.choice.sampler.solver.evaluations
-                else primary
-            )
+            name = f"{primary}_{point.solver}_nfe{row['nfe']}" if point.choice.sampler.solver.evaluations else primary
             scores[name + f"_guidance{point.guidance:g}" * (point.guidance != 1)] = row[primary]
         return scores
 
@@ -176,12 +157,7 @@ class Evaluation:
         order = np.random.default_rng(0).permutation(len(self.samples))  # files are often sorted by class
         with Progress("Scoring", self.n, quiet=not self.world.main) as progress:
             features = torch.cat(list(self.world.share(embed, batches(self.n, self.extractor.batch_size))))
-        return {
-            "solver": None,
-            "nfe": None,
-            "n": self.n,
-            **self.world.once(lambda: self.judge.score(features)),
-        }
+        return {"solver": None, "nfe": None, "n": self.n, **self.world.once(lambda: self.judge.score(features))}
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         settings, world, judge = self.settings, self.world, self.judge
@@ -195,10 +171,12 @@ class Evaluation:
                 rows = [self.measure(model, draws, point, progress) for point in points]
             if settings.geometry and not model.spec.distilled:
                 geometry |= world.once(
-                    lambda: measure_geometry(model, draws.guided(settings.guidance[0]), self.n)
+                    lambda: measure_geometry(model, draws.guided(settings.guidance[0]), self.n, self.batch_size)
                 )
             if settings.likelihood:
-                geometry |= measure_likelihood(model, self.n, settings.likelihood, settings.seed, world)
+                geometry |= measure_likelihood(
+                    model, self.n, settings.likelihood, settings.seed, self.batch_size, world
+                )
         evaluation = {
             "format": 1,
             "model": model and model.id,
@@ -221,31 +199,3 @@ class Evaluation:
         tracker.picture(out / "eval.png")
         objective = float(np.mean([row[judge.primary] for row in rows]))
         return Result(objective=objective, suggestions=[suggest("report", "runs", out.parent)])
-
-
-def write_evaluation(out: Path, evaluation: dict[str, Any]) -> None:
-    from fmrun.stages.report.figures import plot_evaluation
-
-    write_json(out / "eval.json", evaluation)
-    floors = {f"floor_{metric}": value for metric, value in evaluation["floor"].items()}
-    write_rows(out / "eval.csv", [row | floors for row in evaluation["rows"]], [])
-    plot_evaluation(evaluation, out / "eval.png")
-
-
-def summary(evaluation: dict[str, Any]) -> str:
-    metrics = list(evaluation["floor"])
-
-    def line(title: str, cells: list[Any]) -> str:
-        texts = [f"{cell:.4g}" if isinstance(cell, float) else cell for cell in cells]
-        return f"{title:<32}" + "".join(
-            f"{text:>{max(12, len(name) + 2)}}" for text, name in zip(texts, metrics, strict=True)
-        )
-
-    lines = [line(f"{evaluation['n']} samples", metrics)]
-    for row in evaluation["rows"]:
-        title = f"{row['solver']}, {row['nfe']} NFE" if row["solver"] else "given samples"
-        title += f", guidance {row['guidance']:g}" if row.get("guidance", 1) != 1 else ""
-        lines.append(line(title, [row[metric] for metric in metrics]))
-    lines.append(line("real data", list(evaluation["floor"].values())))
-    lines += [", ".join(f"{name} {value:.4g}" for name, value in evaluation["geometry"].items())]
-    return "\n".join(lines).rstrip()

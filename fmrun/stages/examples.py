@@ -10,9 +10,7 @@ from fmrun.errors import UserError, require
 from fmrun.model.registry import build
 
 
-def read_examples(
-    path: str, key: str, shape: Sequence[int] | None, columns: Sequence[str] = ()
-) -> np.ndarray:
+def read_examples(path: str, key: str, shape: Sequence[int] | None, columns: Sequence[str] = ()) -> np.ndarray:
     """Every example of an array, a table or a folder of pictures, in order. `shape` is that of one, if known."""
     file = Path(path)
     require(file.exists(), f"{key}={path!r} doesn't exist.")
@@ -20,15 +18,11 @@ def read_examples(
         file /= "samples.npz"
     if file.is_dir():
         size = {"size": list(shape[:2]), "channels": shape[2]} if shape and len(shape) == 3 else {}
-        x = build(
-            "dataset", {"name": "folder", "path": path, "holdout": 0, "skip_unreadable": False, **size}
-        ).x
+        x = build("dataset", {"name": "folder", "path": path, "holdout": 0, "skip_unreadable": False, **size}).x
     elif file.suffix.lower() in (".npy", ".npz"):
         x = read_array(file, key)
     else:
-        x = build(
-            "dataset", {"name": "table", "path": path, "holdout": 0, "columns": list(columns) or None}
-        ).x
+        x = build("dataset", {"name": "table", "path": path, "holdout": 0, "columns": list(columns) or None}).x
     if shape and x.shape[1:] == (*shape[:-1],) and shape[-1] == 1:
         x = x[..., None]
     require(
@@ -45,9 +39,6 @@ def read_array(file: Path, key: str) -> np.ndarray:
             x = x["arr_0" if "arr_0" in x else "x"]
     except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
         raise UserError(f"{key}={str(file)!r} must be a .npy file, or an .npz with arr_0 or x.") from None
-    require(
-        x.ndim >= 2 and len(x) and x.dtype.kind in "fiu",
-        f"{key}={str(file)!r} must hold numbers, as (n, ...).",
-    )
+    require(x.ndim >= 2 and len(x) and x.dtype.kind in "fiu", f"{key}={str(file)!r} must hold numbers, as (n, ...).")
     require(x.dtype.kind != "f" or np.isfinite(x.sum()), f"{key}={str(file)!r} holds NaN or infinity.")
     return x

@@ -43,9 +43,7 @@ def lock(out: Path) -> FileLock:
     try:
         held.acquire(timeout=3)
     except Timeout:
-        raise UserError(
-            f"Another process is writing to {out}. Stop it first, or choose another out=."
-        ) from None
+        raise UserError(f"Another process is writing to {out}. Stop it first, or choose another out=.") from None
     return held
 
 
@@ -58,13 +56,14 @@ def read_config(out: Path) -> dict[str, Any]:
         config = yaml.safe_load((out / CONFIG).read_bytes())
     except (FileNotFoundError, yaml.YAMLError):
         config = None
-    require(
-        isinstance(config, dict), f"{out} has no readable {CONFIG}, so it is not a run that can continue."
-    )
+    require(isinstance(config, dict), f"{out} has no readable {CONFIG}, so it is not a run that can continue.")
     return config
 
 
-def write_config(out: Path, config: dict[str, Any]) -> None:
+def write_config(out: Path, config: dict[str, Any], done: bool) -> None:
+    record = read_record(out)
+    if not done and record.get("status") == "finished":  # it must not pass for finished under a longer budget
+        write_json(out / RECORD, record | {"status": "interrupted"})
     with atomic(out / CONFIG) as draft:
         draft.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8")
 
@@ -90,11 +89,7 @@ def recording(out: Path, command: str, argv: list[str], **known: Any) -> Iterato
     earlier, started = read_record(out), time.monotonic()
     versions = {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
     record: dict[str, Any] = {"format": FORMAT, "command": command, "status": "running", "error": None}
-    record |= {
-        "argv": earlier.get("argv", argv),
-        "versions": versions,
-        "seconds": earlier.get("seconds", 0.0),
-    }
+    record |= {"argv": earlier.get("argv", argv), "versions": versions, "seconds": earlier.get("seconds", 0.0)}
     record |= {"model": None, "teacher": None, **known}
     if earlier:
         record["continued_by"] = [*earlier.get("continued_by", []), argv]
@@ -107,10 +102,7 @@ def recording(out: Path, command: str, argv: list[str], **known: Any) -> Iterato
         with suppress(OSError):  # the disk may be what failed
             write_json(out / RECORD, record | {"seconds": record["seconds"] + time.monotonic() - started})
         raise
-    write_json(
-        out / RECORD,
-        record | {"status": "finished", "seconds": record["seconds"] + time.monotonic() - started},
-    )
+    write_json(out / RECORD, record | {"status": "finished", "seconds": record["seconds"] + time.monotonic() - started})
 
 
 def shown(path: Path) -> Path:

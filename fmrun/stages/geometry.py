@@ -3,7 +3,6 @@
 import math
 from typing import Literal
 
-import numpy as np
 import torch
 
 from fmrun.errors import require
@@ -25,17 +24,17 @@ EXACT_UP_TO = 16  # dimensions
 NOISE_STREAM = 2**20  # beyond any SDE step's
 
 
-def measure_geometry(model: Model, draws: Draws, n: int) -> dict[str, float]:
+def measure_geometry(model: Model, draws: Draws, n: int, batch_size: int) -> dict[str, float]:
     count = min(n, model.batch_size, MOST_PATHS)
-    states = draws.trajectory(Sampler(Multistep(), shifted_grid(STEPS)), range(count))
+    states = draws.trajectory(Sampler(Multistep(), shifted_grid(STEPS)), count, batch_size)
     found = {"paths": count, **measure_paths(states)}
     data = model.data
     if len(model.spec.shape) == 1 and len(data.train) >= count:
-        real = torch.from_numpy(data.x[np.random.default_rng(0).permutation(data.train)[:count]])
+        real = torch.from_numpy(data.x[data.shuffled()[:count]])
         x0, x1 = states[0].cpu(), model.codec.encode(real)
         found["normalised_path_energy"] = normalised_path_energy(found["path_energy"], x0, x1)
     adaptive = Sampler(DormandPrince(), shifted_grid(1))
-    return found | {"adaptive_nfe": draws.solve(adaptive, range(min(count, ADAPTIVE_BATCH))).nfe}
+    return found | {"adaptive_nfe": draws.solve(adaptive, range(min(count, batch_size, ADAPTIVE_BATCH))).nfe}
 
 
 def check_likelihood(model: Model) -> None:
@@ -46,12 +45,12 @@ def check_likelihood(model: Model) -> None:
 
 
 def measure_likelihood(
-    model: Model, n: int, method: bool | Literal["exact", "hutchinson"], seed: int, world: World
+    model: Model, n: int, method: bool | Literal["exact", "hutchinson"], seed: int, batch_size: int, world: World
 ) -> dict[str, float]:
     """Held-out examples' mean negative log-likelihood in their own units, given their conditions."""
     data, size = model.data, math.prod(model.spec.shape)
     exact = size <= EXACT_UP_TO if method is True else method == "exact"
-    rows = np.random.default_rng(0).permutation(data.test)[:n]
+    rows = data.shuffled(held_out=True)[:n]
     conditions, flow = of_rows(model.spec.condition, data, model.device), model.flow()
 
     def measure(part: range) -> torch.Tensor:
@@ -66,6 +65,6 @@ def measure_likelihood(
         return log_likelihood(field, x, DormandPrince(), probe=probe).cpu()
 
     with Progress("Likelihood", len(rows), quiet=not world.main) as progress:
-        values = torch.cat(list(world.share(measure, batches(len(rows), model.batch_size))))
+        values = torch.cat(list(world.share(measure, batches(len(rows), batch_size))))
     nll = -float(values.double().mean()) - model.codec.log_jacobian
     return {"nll": nll, "bits_per_dimension": nll / size / math.log(2), "nll_examples": len(rows)}

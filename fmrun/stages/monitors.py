@@ -21,9 +21,7 @@ def monitors(settings: TrainSettings, context: Context) -> list[Monitor]:
     if settings.dataset["name"] == "gmm" and spec.gaussian and spec.condition["name"] == "none":
         from fmrun.data.points import mixture_parameters
 
-        parameters = mixture_parameters(
-            *(settings.dataset[key] for key in ("dimensions", "components", "scale"))
-        )
+        parameters = mixture_parameters(*(settings.dataset[key] for key in ("dimensions", "components", "scale")))
         mixture = Mixture(*map(torch.from_numpy, parameters))
         every = LOGS_BETWEEN_ERRORS * settings.log_every
         found.append(Monitor(every, lambda model: {"field_error": field_error(model, mixture)}))
@@ -34,9 +32,7 @@ def monitors(settings: TrainSettings, context: Context) -> list[Monitor]:
         assert isinstance(chained, EvalSettings)
         evaluation = Evaluation(chained, context)
         data = context.given.given_data
-        found.append(
-            Monitor(settings.eval_every, lambda model: evaluation.snapshot(replace(model, given_data=data)))
-        )
+        found.append(Monitor(settings.eval_every, lambda model: evaluation.snapshot(replace(model, given_data=data))))
     return found
 
 

@@ -6,17 +6,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from fmrun.data.chunks import map_array, write_chunks
 from fmrun.errors import Interrupted, require
 from fmrun.files import atomic
 from fmrun.flow.sampler import Sampler
 from fmrun.model.conditions import Conditions
-from fmrun.model.draws import Draws
+from fmrun.model.draws import Draws, Starts
 from fmrun.progress import Progress
 from fmrun.signals import handling
-from fmrun.training.stream import Examples
+from fmrun.training.stream import DATA_ORDER, Examples
 from fmrun.world import World, batches
 
 BATCHES_PER_SHARD = 8
@@ -45,6 +44,12 @@ class Inversion:
     conditions: Conditions  # of the data's rows
     sampler: Sampler
 
+    def backwards(self, draws: Draws, part: range) -> tuple[np.ndarray, ...]:
+        rows = self.data.at(np.asarray(part), draws.seed, DATA_ORDER)
+        x1, conditions = self.data.take(rows), self.conditions.in_order(rows)
+        x0 = replace(draws, starts=Starts(lambda _: x1), conditions=conditions).solve(self.sampler, range(len(rows))).x
+        return x0.cpu().numpy(), x1.cpu().numpy(), self.conditions.keys(rows)
+
 
 @dataclass(frozen=True)
 class PairMaker:
@@ -53,17 +58,19 @@ class PairMaker:
     batch_size: int
     inversion: Inversion | None = None
 
-    def batch(self, part: range) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        draws, inversion, number = self.draws, self.inversion, part.start // self.batch_size
-        if inversion and int((number + 1) * inversion.share) > (done := int(number * inversion.share)):
-            rows = inversion.data.at(done * self.batch_size + np.arange(len(part)), draws.seed, 0)
-            x1 = inversion.data.take(rows)
-            conditions = replace(inversion.conditions, keys=lambda _: inversion.conditions.keys(rows))
-            x0 = replace(draws, starts=lambda _: x1, conditions=conditions).solve(inversion.sampler, part).x
-        else:
-            x0, x1, conditions = draws.starts(part), draws.solve(self.sampler, part).x, draws.conditions
-        require(torch.isfinite(x0).all() and torch.isfinite(x1).all(), "The teacher gave NaN. Raise nfe.")
-        return x0.cpu().numpy(), x1.cpu().numpy(), conditions.keys(np.asarray(part))
+    def batch(self, part: range) -> tuple[np.ndarray, ...]:
+        share = self.inversion.share if self.inversion else 0
+        real = range(int(share * part.start), int(share * part.stop))
+        pieces = [self.forwards(part[len(real) :])] if len(real) < len(part) else []
+        if self.inversion and real:
+            pieces.append(self.inversion.backwards(self.draws, real))
+        x0, x1, keys = map(np.concatenate, zip(*pieces, strict=True))
+        require(np.isfinite(x0).all() and np.isfinite(x1).all(), "The teacher gave NaN. Raise nfe.")
+        return x0, x1, keys
+
+    def forwards(self, part: range) -> tuple[np.ndarray, ...]:
+        x0, x1 = self.draws.starts(part), self.draws.solve(self.sampler, part).x
+        return x0.cpu().numpy(), x1.cpu().numpy(), self.draws.conditions.keys(np.asarray(part))
 
     def shard(self, path: Path, indices: range) -> float:
         """Write one shard unless it exists. Returns the seconds that it took, now or earlier."""
@@ -79,22 +86,22 @@ class PairMaker:
     def make(self, folder: Path, most: int, seconds: float | None, world: World) -> float:
         """Fill `folder` with `most` pairs, or as many as fit in `seconds`. Returns the seconds spent."""
         shards = batches(most, BATCHES_PER_SHARD * self.batch_size)
-        paths: list[Path] = []
+
+        def path(i: int) -> Path:
+            return folder / "shards" / f"{shards[i].start}-{shards[i].stop}.npz"
+
         spent, received = 0.0, [0]
         with handling(received.append), Progress("Making pairs", 1, quiet=not world.main) as progress:
             for wave in batches(len(shards), world.size):
-                paths += [folder / "shards" / f"{shards[i].start}-{shards[i].stop}.npz" for i in wave]
-                mine = wave[world.rank : world.rank + 1]
-                took, signal = world.largest(sum(self.shard(paths[i], shards[i]) for i in mine), received[-1])
+                took = max(world.share(lambda i: self.shard(path(i), shards[i]), wave))
+                (signal,) = world.largest(received[-1])
                 if signal:
                     raise Interrupted(int(signal))
                 spent += took
-                progress.advance(
-                    max(wave.stop / len(shards), spent / seconds if seconds else 0) - progress.done
-                )
+                progress.advance(max(wave.stop / len(shards), spent / seconds if seconds else 0) - progress.done)
                 if seconds and spent + took / 2 > seconds:
                     break
-        world.once(lambda: merge(paths, folder))
+        world.once(lambda: merge([path(i) for i in range(wave.stop)], folder))
         return spent
 
 

@@ -45,8 +45,7 @@ def image_grid(x: np.ndarray, captions: Sequence[str] = ()) -> Image.Image:
     x = x.repeat(zoom, 1).repeat(zoom, 2)
     order = sorted(range(len(x)), key=lambda i: captions[i]) if captions else range(len(x))
     texts = [
-        textwrap.wrap(text, max(8, x.shape[2] // 6), max_lines=3, placeholder="...")
-        for text in captions[: len(x)]
+        textwrap.wrap(text, max(8, x.shape[2] // 6), max_lines=3, placeholder="...") for text in captions[: len(x)]
     ]
     width, height = x.shape[2] + GAP, x.shape[1] + GAP + LINE * max(map(len, texts), default=0)
     across = math.ceil(math.sqrt(len(x)))
@@ -97,9 +96,7 @@ def scatter(
         axes["samples"].scatter(first, second, c=BLUE, **dot)
     if paths is not None:
         lines = np.stack([np.stack(plane(state[:MOST_PATHS]), 1) for state in paths], 1)
-        axes["trajectories"].add_collection(
-            LineCollection(list(lines), colors=GREY, linewidths=0.7, zorder=0)
-        )
+        axes["trajectories"].add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.7, zorder=0))
         for end, colour, label in ((0, ORANGE, "start"), (-1, BLUE, "end")):
             axes["trajectories"].scatter(*lines[:, end].T, s=9, c=colour, label=label)
         axes["trajectories"].legend(fontsize=7, loc="upper right")

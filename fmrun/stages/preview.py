@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from fmrun.model.choice import Method
+from fmrun.model.choice import AUTO
 from fmrun.model.draws import Draws
 from fmrun.model.model import Model
 from fmrun.stages.pictures import draw_samples
@@ -17,20 +17,16 @@ IMAGES, POINTS = 64, 2000
 
 def preview(model: Model, path: Path, nfe: int = NFE) -> None:
     draws = model.draws()
-    sampler = model.choose(Method({"name": "auto"}), model.spec.distilled or nfe).sampler
+    sampler = model.choose(AUTO, model.spec.distilled or nfe).sampler
     images = len(model.spec.shape) == 3
-    count = min(IMAGES, 4 * model.batch_size) if images else POINTS
-    if model.spec.source:
-        count = min(count, len(model.source.x))
+    count = min(min(IMAGES, 4 * model.batch_size) if images else POINTS, draws.starts.count)
     captions = names(draws, count)
     if images:
-        x = torch.cat(
-            [model.decode(draws.solve(sampler, part).x) for part in batches(count, model.batch_size)]
-        )
+        x = torch.cat([model.decode(draws.solve(sampler, part).x) for part in batches(count, model.batch_size)])
         draw_samples(path, x.numpy(), captions)
         return
-    paths = np.stack([model.decode(state).numpy() for state in draws.trajectory(sampler, range(count))])
-    data = model.given_data and model.data.x[np.random.default_rng(0).permutation(model.data.train)[:count]]
+    paths = np.stack([model.decode(state).numpy() for state in draws.trajectory(sampler, count, model.batch_size)])
+    data = model.given_data and model.data.x[model.data.shuffled()[:count]]
     draw_samples(path, paths[-1], captions, model.codec.columns, data, paths)
 
 

@@ -50,9 +50,7 @@ class Report:
 
     def __init__(self, settings: ReportSettings, context: Context) -> None:
         self.settings, self.world, self.runs = settings, context.world, Path(settings.runs)
-        require(
-            any(self.runs.rglob("run.json")), f"runs={settings.runs!r} holds no runs. Give a folder of them."
-        )
+        require(any(self.runs.rglob("run.json")), f"runs={settings.runs!r} holds no runs. Give a folder of them.")
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         from fmrun.stages.report.stage import report

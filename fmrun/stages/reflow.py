@@ -16,8 +16,8 @@ from fmrun.flow.solvers import Multistep
 from fmrun.flow.times import Steps, Times
 from fmrun.metrics.geometry import measure_paths
 from fmrun.model.checkpoint import LAST, Checkpoint
-from fmrun.model.choice import Method
-from fmrun.model.conditions import Conditions, of_rows, requested
+from fmrun.model.choice import AUTO
+from fmrun.model.conditions import of_rows
 from fmrun.model.draws import Draws
 from fmrun.model.model import Model
 from fmrun.model.registry import build
@@ -38,16 +38,13 @@ MOST_PAIRS_BY_TIME = 4_000_000
 DISTILLATION_SHARE = 0.3  # of a round's budget
 RESERVE = 0.03  # of `minutes`, for starting up and for the closing picture
 SHORTEST_PHASE = 0.1  # seconds
-AUTO = Method({"name": "auto"})
 
 
 class Reflow:
     def __init__(self, settings: ReflowSettings, context: Context) -> None:
         self.world, self.teacher = context.world, context.given
         teacher, self.input = self.teacher, self.teacher.id
-        require(
-            not teacher.spec.distilled, "A distilled model is no longer a flow. Reflow its run's last round."
-        )
+        require(not teacher.spec.distilled, "A distilled model is no longer a flow. Reflow its run's last round.")
         require(
             not (settings.inverted and settings.guidance != 1),
             "Real data can't be inverted under guidance that it wasn't drawn with. Set inverted=0.",
@@ -56,23 +53,16 @@ class Reflow:
         self.times = build("time", settings.time)
         self.outcome = teacher.with_spec(teacher.spec.student(settings.guidance, settings.distill))
         self.settings = fit_settings(settings, self.outcome, self.world)
-        self.conditions = self.pair_conditions()
+        self.conditions = teacher.typical_conditions()
+        self.batch_size = min(teacher.batch_size, settings.micro_batch or teacher.batch_size)
         self.pair_maker(teacher, 1)
         self.clock = Clock(60 * (settings.minutes or 0) * (1 - RESERVE), self.world)
-
-    def pair_conditions(self) -> Conditions:
-        teacher, condition = self.teacher, self.teacher.spec.condition
-        if condition["name"] != "text":
-            return requested(condition, teacher.device, None, ())
-        order = np.random.default_rng(0).permutation(teacher.data.train)
-        return of_rows(condition, teacher.data, teacher.device).in_order(order)
 
     def draws(self, model: Model, number: int, guidance: float = 1.0) -> Draws:
         settings = self.settings
         seed = derive(settings.seed, PAIR_NOISE, number)
-        return model.draws(
-            seed, None, (), guidance, settings.guidance_interval, settings.precision, None, self.conditions
-        )
+        starts = model.starts(seed, held_out=False)
+        return model.draws(seed, self.conditions, guidance, settings.guidance_interval, settings.precision, starts)
 
     def pair_maker(self, teacher: Model, number: int) -> PairMaker:
         settings = self.settings
@@ -87,7 +77,7 @@ class Reflow:
                 of_rows(teacher.spec.condition, data, teacher.device),
                 teacher.choose(AUTO, settings.nfe, inverse=True).sampler.reversed(),
             )
-        return PairMaker(self.draws(teacher, number, guidance), sampler, teacher.batch_size, inversion)
+        return PairMaker(self.draws(teacher, number, guidance), sampler, self.batch_size, inversion)
 
     def make_pairs(self, teacher: Model, number: int, folder: Path, share: float) -> Pairs:
         """`share` is of the time that is left."""
@@ -95,10 +85,9 @@ class Reflow:
         if not self.clock.is_done(folder):
             seen = (settings.steps or 0) * (settings.batch_size or 0)
             most = settings.pairs or (math.ceil(seen * PAIRS_PER_EXAMPLE_SEEN) if seen else MOST_PAIRS_BY_TIME)
-            if teacher.spec.source:
-                most = min(most, len(teacher.source.x))
+            maker = self.pair_maker(teacher, number)
             seconds = max(SHORTEST_PHASE, self.clock.left * share) if settings.minutes else None
-            self.clock.finish(folder, self.pair_maker(teacher, number).make(folder, most, seconds, self.world))
+            self.clock.finish(folder, maker.make(folder, min(most, maker.draws.starts.count), seconds, self.world))
         self.world.once(lambda: discard_shards(folder))
         return Pairs.load(folder)
 
@@ -123,15 +112,13 @@ class Reflow:
 
     def measure(self, model: Model, guidance: float = 1.0) -> dict[str, float]:
         draws = self.draws(model, 0, guidance)
-        count = min(model.batch_size, len(model.source.x) if model.spec.source else model.batch_size)
-        return measure_paths(draws.trajectory(Sampler(Multistep(), shifted_grid(32)), range(count)))
+        count = min(model.batch_size, draws.starts.count)
+        return measure_paths(draws.trajectory(Sampler(Multistep(), shifted_grid(32)), count, self.batch_size))
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         settings, world, model = self.settings, self.world, self.teacher
         extra = DISTILLATION_SHARE if settings.distill else 0
-        rounds: list[dict[str, Any]] = [
-            {"round": 0, "model": model.id, **self.measure(model, settings.guidance)}
-        ]
+        rounds: list[dict[str, Any]] = [{"round": 0, "model": model.id, **self.measure(model, settings.guidance)}]
         folders = [out / "rounds" / str(number) for number in range(1, settings.rounds + 1)]
         for number, folder in enumerate(folders, 1):
             # Each phase gets its share of the time that is left, so an overrun is made up for.
@@ -140,33 +127,22 @@ class Reflow:
             world.say(f"Round {number}: training on {len(pairs.x0):,} pairs.")
             share = (1 - settings.pair_share) / (ahead - settings.pair_share) if settings.minutes else 1
             student = model.with_spec(model.spec.student(settings.guidance if number == 1 else 1.0))
-            teacher, model = (
-                model,
-                self.train(student, pairs, self.times, share, folder, tracker.within(f"round{number}")),
-            )
+            teacher = model
+            model = self.train(student, pairs, self.times, share, folder, tracker.within(f"round{number}"))
             rounds.append({"round": number, "model": model.id, "teacher": teacher.id, "pairs": len(pairs.x0)})
             rounds[-1] |= self.measure(model)
             world.once(lambda: write_json(out / "rounds.json", rounds))
-            world.say(
-                f"Round {number}: "
-                + ", ".join(
-                    f"{key.replace('_', ' ')} {rounds[-2][key]:.4g} -> {rounds[-1][key]:.4g}"
-                    for key in ("straightness", "transport_cost")
-                )
-            )
+            before, after = rounds[-2:]
+            changes = [f"{key} {before[key]:.4g} -> {after[key]:.4g}" for key in ("straightness", "transport_cost")]
+            world.say(f"Round {number}: {', '.join(changes)}")
         if settings.distill:
             folders.append(out / "rounds" / "distilled")
             student = model.with_spec(model.spec.student(distilled=settings.distill))
             share = 1 if settings.minutes else DISTILLATION_SHARE
-            model = self.train(
-                student, pairs, Steps(settings.distill), share, folders[-1], tracker.within("distilled")
-            )
+            model = self.train(student, pairs, Steps(settings.distill), share, folders[-1], tracker.within("distilled"))
         world.once(lambda: publish(model, folders, out))
         tracker.picture(out / "samples.png")
-        suggestions = [
-            suggest("sample", "ckpt", out, f"nfe={settings.distill or 1}"),
-            suggest("eval", "ckpt", out),
-        ]
+        suggestions = [suggest("sample", "ckpt", out, f"nfe={settings.distill or 1}"), suggest("eval", "ckpt", out)]
         return Result(replace(model, path=out / LAST), final_loss(folders[-1] / "metrics.csv"), suggestions)
 
 
@@ -176,14 +152,8 @@ def publish(model: Model, folders: list[Path], out: Path) -> None:
     rows: list[dict[str, Any]] = []
     for folder in folders:
         step, seconds = (rows[-1]["step"], rows[-1]["seconds"]) if rows else (0, 0.0)
-        rows += [
-            row
-            | {
-                "step": step + int(row["step"]),
-                "seconds": seconds + float(row["seconds"]),
-                "round": folder.name,
-            }
-            for row in read_rows(folder / "metrics.csv")
-        ]
+        for row in read_rows(folder / "metrics.csv"):
+            since_start = {"step": step + int(row["step"]), "seconds": seconds + float(row["seconds"])}
+            rows.append(row | since_start | {"round": folder.name})
     write_rows(out / "metrics.csv", rows)
     preview(model, out / "samples.png", nfe=4)

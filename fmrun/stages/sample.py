@@ -12,6 +12,7 @@ from fmrun.data.codecs import Codec, Standardize, restore_codec
 from fmrun.errors import UserError, require
 from fmrun.files import as_cell, atomic, write_json
 from fmrun.model.choice import Method
+from fmrun.model.conditions import requested
 from fmrun.model.draws import Starts
 from fmrun.progress import Progress
 from fmrun.stages.examples import read_examples
@@ -40,40 +41,32 @@ class Sampling:
         require(settings.start or not settings.invert, "invert=true needs the data to invert: start=FILE.")
 
         self.images = len(model.spec.shape) == 3
-        starts, self.n = None, settings.n or (IMAGES if self.images else POINTS)
-        if settings.start:
-            starts, available = self.read_starts(settings.start, start_codec)
-            self.n = settings.n or available
-            require(self.n <= available, f"n={self.n}, but start= holds {available} examples.")
-        elif model.spec.source:
-            self.n = settings.n or min(self.n, len(model.source.x))
-            require(
-                self.n <= len(model.source.x),
-                f"n={self.n}, but the source has {len(model.source.x)} examples.",
-            )
+        self.batch_size = settings.batch_size or model.batch_size
         prompts = read_prompts(settings)
-        if not (settings.n or settings.start):
-            self.n = max(self.n, len(prompts))
+        require(
+            not settings.invert or model.spec.condition["name"] == "none" or settings.label or prompts,
+            "Inverting a conditional model needs the data's own condition: label=, prompt= or prompts=.",
+        )
+        starts = self.read_starts(settings.start, start_codec) if settings.start else model.starts(settings.seed)
+        usual = starts.count if settings.start else max(IMAGES if self.images else POINTS, len(prompts))
+        self.n = settings.n or min(usual, starts.count)
+        starts.check(self.n)
 
         guidance = settings.guidance, settings.guidance_interval
-        self.draws = model.draws(
-            settings.seed, settings.label, prompts, *guidance, settings.precision, starts
-        )
-        self.choice = model.choose(
-            method_of(settings, settings.solver), settings.nfe, *guidance, settings.invert
-        )
+        conditions = requested(model.spec.condition, model.device, settings.label, prompts)
+        self.draws = model.draws(settings.seed, conditions, *guidance, settings.precision, starts)
+        self.choice = model.choose(method_of(settings, settings.solver), settings.nfe, *guidance, settings.invert)
         self.sampler = self.choice.sampler.reversed() if settings.invert else self.choice.sampler
 
-    def read_starts(self, path: str, codec: Codec) -> tuple[Starts, int]:
+    def read_starts(self, path: str, codec: Codec) -> Starts:
         own = codec.decode(torch.zeros(1, *self.model.spec.shape, device=self.model.device))
         x = read_examples(path, "start", own.shape[1:], codec.columns)
         require(
             x.dtype == np.uint8 or own.dtype != torch.uint8,
             f"start={path!r} holds {x.dtype}, but pictures must be uint8, from 0 to 255.",
         )
-        return lambda part: codec.encode(
-            torch.tensor(x[part.start : part.stop], device=self.model.device)
-        ), len(x)
+        device = self.model.device
+        return Starts(lambda part: codec.encode(torch.tensor(x[part.start : part.stop], device=device)), len(x))
 
     def decode(self, x: torch.Tensor) -> np.ndarray:
         return self.model.decode(x, self.codec).numpy()
@@ -87,9 +80,7 @@ class Sampling:
 
         parts, nfe, passes, started = [], 0, 0, time.monotonic()
         with Progress("Sampling", self.n, quiet=not world.main) as progress:
-            for x, evaluations, calls in world.share(
-                solve, batches(self.n, settings.batch_size or self.model.batch_size)
-            ):
+            for x, evaluations, calls in world.share(solve, batches(self.n, self.batch_size)):
                 parts += [x] * world.main
                 nfe, passes = nfe + evaluations, passes + calls
                 progress.advance(len(x))
@@ -116,9 +107,7 @@ class Sampling:
         draw_samples(out / "samples.png", x, captions, self.codec.columns)
         if self.settings.trajectory:
             count = min(self.n, MOST_IMAGES if self.images else MOST_POINTS)
-            states = np.stack(
-                [self.decode(state) for state in self.draws.trajectory(self.sampler, range(count))]
-            )
+            states = np.stack([*map(self.decode, self.draws.trajectory(self.sampler, count, self.batch_size))])
             with atomic(out / "trajectory.npz") as draft:
                 np.savez(draft, t=self.sampler.grid.numpy(), x=states)
             animate(out / "trajectory.gif", states, captions)
@@ -144,9 +133,7 @@ def read_prompts(settings: SampleSettings) -> list[str]:
     try:
         lines = Path(settings.prompts).read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeDecodeError) as error:
-        raise UserError(
-            f"prompts={settings.prompts!r} must be UTF-8 text, a prompt a line: {error}"
-        ) from None
+        raise UserError(f"prompts={settings.prompts!r} must be UTF-8 text, a prompt a line: {error}") from None
     prompts = [line.strip() for line in lines if line.strip()]
     require(prompts, f"prompts={settings.prompts!r} is empty.")
     return prompts
@@ -157,6 +144,4 @@ def write_table(path: Path, x: np.ndarray, codec: Codec, labels: Sequence[str]) 
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(map(as_cell, [*codec.columns, *[codec.label_column or "label"] * bool(labels)]))
         rows = x.tolist()
-        writer.writerows(
-            ([*row, as_cell(label)] for row, label in zip(rows, labels, strict=True)) if labels else rows
-        )
+        writer.writerows(([*row, as_cell(label)] for row, label in zip(rows, labels, strict=True)) if labels else rows)

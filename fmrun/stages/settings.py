@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
 from fmrun.errors import UserError
-from fmrun.training.settings import Group, Optimization, Seed, Settings, Share
+from fmrun.training.settings import Group, Optimization, Precision, Seed, Settings, Share
 
 Kind = TypeVar("Kind", bound=Settings)
 
@@ -38,6 +38,13 @@ Guidance = Annotated[float, Field(ge=0)]
 Chained = Literal["sample", "eval", "tune", "reflow", "export"]
 
 
+class Logger(Settings):
+    name: Literal["csv", "wandb"]
+    project: str | None = None
+    entity: str | None = None
+    mode: Literal["online", "offline"] | None = None
+
+
 class JobSettings(Settings):
     """What all commands share."""
 
@@ -45,7 +52,7 @@ class JobSettings(Settings):
     devices: Annotated[int, Field(gt=0, le=256)]
     nodes: PositiveInt
     accelerator: Literal["auto", "cpu", "cuda"]
-    logger: Group
+    logger: Logger
     trust: bool
     then: Annotated[list[Chained], OneOrMore] = Field(default_factory=list)
     ckpt: File | None = None
@@ -96,7 +103,7 @@ class Solving(Guided):
     shift: PositiveFloat | None
     straighten: bool | None
     batch_size: PositiveInt | None
-    precision: Literal["auto", "float32", "bfloat16"]
+    precision: Precision
 
 
 class SampleSettings(Solving):
@@ -131,7 +138,7 @@ class TuneSettings(Guided):
     n: PositiveInt | None
     steps: PositiveInt
     batch_size: PositiveInt | None
-    precision: Literal["auto", "float32", "bfloat16"]
+    precision: Precision
 
 
 class ReflowSettings(Optimization, Guided):

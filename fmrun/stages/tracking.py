@@ -3,23 +3,15 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from fmrun.errors import UserError
 from fmrun.files import read_json, write_json
 from fmrun.stages.job import Job
-from fmrun.stages.settings import parse
-from fmrun.training.settings import Settings
-
-
-class Logger(Settings):
-    name: Literal["csv", "wandb"]
-    project: str | None = None
-    entity: str | None = None
-    mode: Literal["online", "offline"] | None = None
+from fmrun.world import World
 
 
 @dataclass(frozen=True)
@@ -43,29 +35,29 @@ class Tracker:
 
 
 @contextmanager
-def tracking(job: Job, config: dict[str, Any], main: bool) -> Iterator[Any]:
-    """The job's wandb run, which is the same one after a resume, or None."""
-    logger = parse(Logger, job.shared.logger, "logger.")
-    if logger.name == "csv" or not main:
-        yield None
-        return
+def tracking(job: Job, config: dict[str, Any], world: World) -> Iterator[Any]:
+    """The job's wandb run on the main process, or None."""
+    runs: list[Any] = []
+    with ExitStack() as stack:
+        if job.shared.logger.name == "wandb":
+            world.once(lambda: runs.append(stack.enter_context(start_run(job, config))))
+        yield next(iter(runs), None)
+
+
+def start_run(job: Job, config: dict[str, Any]) -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read on import
     import wandb
 
-    identity = job.out / ".wandb.json"
+    identity = job.out / ".wandb.json"  # makes it the same run after a resume
     if not identity.exists():
         write_json(identity, {"id": secrets.token_hex(6), "group": job.sweep})
+    options = {key: read_json(identity)[key] for key in ("id", "group")} | job.shared.logger.model_dump(
+        exclude={"name"}
+    )
     try:
-        run = wandb.init(
-            **{key: read_json(identity)[key] for key in ("id", "group")},
-            **logger.model_dump(exclude={"name"}),
-            name=job.out.name,
-            job_type=job.command,
-            dir=job.out,
-            resume="allow",
-        )
+        run = wandb.init(name=job.out.name, job_type=job.command, dir=job.out, resume="allow", **options)
     except wandb.Error as error:
-        raise UserError(f"wandb: {error}\nRun `wandb login`, or use logger.mode=offline.") from None
+        remedy = f"Run `wandb login`, or use logger.mode=offline, and continue with resume={job.out}"
+        raise UserError(f"wandb: {error}\n{remedy}") from None
     run.config.update(config, allow_val_change=True)
-    with run:
-        yield run
+    return run

@@ -39,8 +39,7 @@ class Training:
         # An invalid combination is refused here, before any data loads.
         Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
         require(
-            not (settings.flip and settings.codec.name == "vae"),
-            "Cached latents can't be flipped. Set flip=false.",
+            not (settings.flip and settings.codec.name == "vae"), "Cached latents can't be flipped. Set flip=false."
         )
 
         original = build("dataset", settings.dataset)
@@ -68,10 +67,8 @@ class Training:
         torch.manual_seed(settings.seed)
         network = spec.network()
         spec = replace(spec, architecture=spec.architecture | getattr(network, "options", {}))
-        layout = torch.channels_last if x1.ndim == 4 else torch.preserve_format
-        self.outcome = Model(
-            spec, network.to(world.device, memory_format=layout), world.device, given_data=original
-        )
+
+        self.outcome = Model(spec, network.to(world.device), world.device, given_data=original)
         self.settings = fit_settings(settings, self.outcome, world).model_copy(
             update={"architecture": spec.architecture}
         )
@@ -125,9 +122,7 @@ class Training:
             + ", compiled."
             * bool(settings.compile)
         )
-        model = fit(
-            self.outcome, self.stream, settings, out, tracker.curve, self.monitors, settings.weighting
-        )
+        model = fit(self.outcome, self.stream, settings, out, tracker.curve, self.monitors, settings.weighting)
         self.world.once(lambda: preview(model, out / "samples.png"))
         tracker.picture(out / "samples.png")
         suggestions = [suggest("sample", "ckpt", out, "nfe=4"), suggest("eval", "ckpt", out)]
@@ -137,8 +132,7 @@ class Training:
 def build_path(options: Options) -> Interpolant:
     interpolant = build("interpolant", options)
     require(
-        isinstance(interpolant, Interpolant),
-        f"interpolant={options['name']} must subclass fmrun.flow.Interpolant.",
+        isinstance(interpolant, Interpolant), f"interpolant={options['name']} must subclass fmrun.flow.Interpolant."
     )
     if not isinstance(interpolant, Linear):  # whose sigma_min misses the end on purpose
         interpolant.check()

@@ -6,7 +6,7 @@ from typing import Any
 from fmrun.errors import require
 from fmrun.files import write_json
 from fmrun.flow.fitting import Problem, fit_solver, mean_error
-from fmrun.model.choice import Method, candidates, fixed
+from fmrun.model.choice import AUTO, candidates, fixed
 from fmrun.progress import Progress
 from fmrun.stages.folder import suggest
 from fmrun.stages.settings import TuneSettings
@@ -25,30 +25,20 @@ class Tuning:
         self.settings, self.world = settings, context.world
         self.outcome = self.model = model = context.given
         self.input = model.id
-        require(
-            not model.spec.distilled, "A distilled model has its steps built in, so there is nothing to tune."
-        )
+        require(not model.spec.distilled, "A distilled model has its steps built in, so there is nothing to tune.")
         self.guidance = settings.guidance, settings.guidance_interval
-        self.draws = model.draws(
-            derive(settings.seed, TUNING_NOISE), None, (), *self.guidance, settings.precision
-        )
+        seed = derive(settings.seed, TUNING_NOISE)
+        self.draws = model.draws(seed, None, *self.guidance, settings.precision, model.starts(seed, held_out=False))
         self.batch_size = settings.batch_size or max(1, min(256, model.batch_size // 3))
         self.n = settings.n or TRAINING_BATCHES * self.batch_size
-        if model.spec.source:
-            needed, available = self.n + FRESH_BATCHES * self.batch_size, len(model.source.x)
-            require(
-                needed <= available,
-                f"Tuning needs {needed} source examples, not {available}. Lower batch_size.",
-            )
+        self.draws.starts.check(self.n + FRESH_BATCHES * self.batch_size)
 
     def solve_accurately(self) -> tuple[list[Problem], list[Problem]]:
         """Problems to fit to, and fresh ones to judge by."""
         nfe = max(REFERENCE_NFE, 4 * max(self.settings.nfe))
-        accurate = fixed(Method({"name": "auto"}), nfe, self.model.spec, self.draws.flow).sampler
+        accurate = fixed(AUTO, nfe, self.model.spec, self.draws.flow).sampler
         fresh = batches(FRESH_BATCHES * self.batch_size, self.batch_size)
-        parts = batches(self.n, self.batch_size) + [
-            range(self.n + part.start, self.n + part.stop) for part in fresh
-        ]
+        parts = batches(self.n, self.batch_size) + [range(self.n + part.start, self.n + part.stop) for part in fresh]
         problems = []
         with Progress("Accurate solves", len(parts), quiet=not self.world.main) as progress:
             ends = self.world.share(lambda part: self.draws.solve(accurate, part).x.cpu(), parts)
@@ -77,21 +67,13 @@ class Tuning:
         folder = self.model.fitted(*self.guidance).folder
         self.world.once(lambda: folder.mkdir(exist_ok=True))  # a read-only run fails now, not after the fit
         training, fresh = self.solve_accurately()
-        rows = list(
-            self.world.share(lambda nfe: self.tune(nfe, training, fresh), sorted(set(self.settings.nfe)))
-        )
-        self.world.once(
-            lambda: write_json(out / "tune.json", {"format": 1, "model": self.model.id, "rows": rows})
-        )
+        rows = list(self.world.share(lambda nfe: self.tune(nfe, training, fresh), sorted(set(self.settings.nfe))))
+        self.world.once(lambda: write_json(out / "tune.json", {"format": 1, "model": self.model.id, "rows": rows}))
         for row in rows:
-            verdict = (
-                "solver=auto now uses it" if row["stored"] else "no gain on what there is, so not stored"
-            )
+            verdict = "solver=auto now uses it" if row["stored"] else "no gain on what there is, so not stored"
             self.world.say(
                 f"{row['nfe']} NFE: error {row['error']:.4f} on fresh noise, against {row['best_fixed_error']:.4f} "
                 f"for the best fixed solver ({row['best_fixed']}); {verdict}."
             )
-        options = f"nfe={rows[0]['nfe']}" + f" guidance={self.settings.guidance:g}" * (
-            self.settings.guidance != 1
-        )
+        options = f"nfe={rows[0]['nfe']}" + f" guidance={self.settings.guidance:g}" * (self.settings.guidance != 1)
         return Result(suggestions=[suggest("sample", "ckpt", self.model.run_folder, options)])

@@ -79,7 +79,7 @@ def make_trainer(world: World, supervisor: Supervisor) -> Trainer:
     strategy: Strategy = SingleDeviceStrategy(world.device)
     if world.size > 1:
         strategy = DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True)
-    return Trainer(
+    trainer = Trainer(
         accelerator=world.device.type,
         devices=world.size // world.nodes,
         num_nodes=world.nodes,
@@ -91,6 +91,9 @@ def make_trainer(world: World, supervisor: Supervisor) -> Trainer:
         barebones=True,
         benchmark=world.device.type == "cuda",
     )
+    # Lightning would make the host wait for the GPU before every step, to share a flag that the supervisor shares.
+    vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
+    return trainer
 
 
 class JoinedEnvironment(LightningEnvironment):

@@ -64,31 +64,23 @@ class Learner:
 
     def restore(self, checkpoint: Checkpoint) -> None:
         training: Any = checkpoint.training
-        self.step, self.seconds, self.first_loss = (
-            training["step"],
-            training["seconds"],
-            training["first_loss"],
-        )
+        self.step, self.seconds, self.first_loss = (training["step"], training["seconds"], training["first_loss"])
         self.average.load_state_dict(checkpoint.weights)
         self.network.load_state_dict(training["weights"])
         for optimizer, state in zip(self.optimizers, training["optimizers"], strict=True):
             optimizer.load_state_dict(copy.deepcopy(state))  # the checkpoint's tensors map a file
 
 
-def make_optimizers(
-    network: nn.Module, settings: Optimization, device: torch.device
-) -> list[torch.optim.Optimizer]:
+def make_optimizers(network: nn.Module, settings: Optimization, device: torch.device) -> list[torch.optim.Optimizer]:
     assert settings.lr
     hidden: list[nn.Parameter] = []
     others: list[nn.Parameter] = []
     for name, parameter in network.named_parameters():
-        (hidden if parameter.ndim >= 2 and OUTER_LAYERS.isdisjoint(name.split(".")) else others).append(
-            parameter
-        )
+        (hidden if parameter.ndim >= 2 and OUTER_LAYERS.isdisjoint(name.split(".")) else others).append(parameter)
     groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}]
     muon: list[torch.optim.Optimizer] = []
     if settings.optimizer == "muon" and hidden:
-        dtype = torch.bfloat16 if native_bfloat16(device) else torch.float32
+        dtype = torch.bfloat16 if native_bfloat16(device) and settings.precision != "float32" else torch.float32
         muon.append(Muon(hidden, settings.lr, settings.weight_decay, dtype))
     else:
         groups.append({"params": hidden, "weight_decay": settings.weight_decay})

@@ -26,9 +26,7 @@ class FlowModule(LightningModule):
 
     def training_step(self, batch: Batch) -> torch.Tensor:
         settings, size = self.learner.settings, len(batch.t)
-        generator = (
-            torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
-        )
+        generator = torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
         generator.manual_seed(derive(settings.seed, DROPOUT, self.learner.step, self.global_rank))
         micro = settings.micro_batch or size
         strategy: Any = self.trainer.strategy

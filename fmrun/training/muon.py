@@ -29,9 +29,7 @@ def as_matrix(tensor: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Updates are scaled to the size of AdamW's (Liu et al., arXiv 2502.16982), so one rate serves both."""
 
-    def __init__(
-        self, parameters: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype
-    ) -> None:
+    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
         self.dtype = dtype
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Precision = Literal["auto", "float32", "bfloat16"]
 Group = dict[str, Any]
 
 
@@ -28,7 +29,7 @@ class Optimization(Settings):
     decay: Share
     clip: PositiveFloat
     ema_power: Annotated[float, Field(ge=0)]
-    precision: Literal["auto", "float32", "bfloat16"]
+    precision: Precision
     compile: bool | None
     checkpoint_every: PositiveInt | None
     log_every: PositiveInt

@@ -136,9 +136,7 @@ class Stream:
         if self.source is None:
             x0 = normal()
         else:
-            x0 = self.source.take(
-                rows if self.paired else self.source.at(positions, self.seed, SOURCE_ORDER)[needed]
-            )
+            x0 = self.source.take(rows if self.paired else self.source.at(positions, self.seed, SOURCE_ORDER)[needed])
         # One time from each equal slice of the distribution lowers the gradient's variance.
         strata = torch.arange(size, device=device)[needed] % self.batch_size
         batch = Batch(
@@ -146,15 +144,11 @@ class Stream:
         )
         if self.coupled:
             groups = (batch.part(slice(start, start + self.group)) for start in range(0, size, self.group))
-            batch = batch._replace(
-                x0=torch.cat([self.coupling(g.x0, g.x1, g.cond, generator) for g in groups])
-            )
+            batch = batch._replace(x0=torch.cat([self.coupling(g.x0, g.x1, g.cond, generator) for g in groups]))
         if cond:
             batch.cond["keep"] = uniform() >= self.dropout
         batch = batch.part(kept)
-        return (
-            batch if device == self.world.device else batch.map(lambda value: value.contiguous().pin_memory())
-        )
+        return batch if device == self.world.device else batch.map(lambda value: value.contiguous().pin_memory())
 
 
 def prefetched(make: Callable[[int], Batch], numbers: Iterator[int]) -> Iterator[Batch]:

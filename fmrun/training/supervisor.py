@@ -26,12 +26,7 @@ DIVERGED = 100  # times the first loss, or times 1 if that was smaller
 
 class Supervisor(Callback):
     def __init__(
-        self,
-        learner: Learner,
-        out: Path,
-        world: World,
-        monitors: Sequence[Monitor],
-        track: Callable[[Row], None],
+        self, learner: Learner, out: Path, world: World, monitors: Sequence[Monitor], track: Callable[[Row], None]
     ) -> None:
         self.learner, self.settings, self.out, self.world = learner, learner.settings, out, world
         self.monitors, self.track = monitors, track

@@ -56,6 +56,12 @@ from tests.commands import TINY, samples
         ("eval", "ckpt=RUN"),
         ("eval ckpt=RUN solver=[euler,oiler]", "no solver 'oiler'"),
         ("eval ckpt=RUN dataset=digits", "shape"),
+        ("eval samples=x.npy dataset=moons guidance=2", "doesn't apply to samples="),
+        ("sample ckpt=RUN +solver.order=3", "takes no options"),
+        ("reflow ckpt=RUN pair_share=0.5", "divides minutes="),
+        ("train logger=wandb logger.mode=ofline", "logger.mode=ofline"),
+        ("train resume=RUN minutes=0.001", "is less than"),
+        ("train resume=RUN/config.yaml", "checkpoints/last.ckpt"),
         ("report runs=.", "holds no runs"),
     ],
 )

@@ -89,10 +89,7 @@ def test_two_torchrun_nodes_train_one_run(tmp_path):
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     command = ["-m", "fmrun", "train", *TINY, "nodes=2"]
     environment = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
-    nodes = [
-        subprocess.Popen([*torchrun, f"--node-rank={i}", *command], cwd=tmp_path, env=environment)
-        for i in (0, 1)
-    ]
+    nodes = [subprocess.Popen([*torchrun, f"--node-rank={i}", *command], cwd=tmp_path, env=environment) for i in (0, 1)]
     assert [node.wait(timeout=180) for node in nodes] == [0, 0]
     (out,) = (tmp_path / "outputs").iterdir()
     assert stored(out)["training"]["step"] == 12

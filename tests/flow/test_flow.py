@@ -41,9 +41,7 @@ def test_marginal_and_conditional_losses_have_the_same_gradient(name):
     a, b, g = path.coefficients(t)
     x = a * x0 + b * x1 + g * z
     conditional = torch.autograd.grad(flow.loss(x0, x1, u, {}, z), layer.parameters())
-    marginal = torch.autograd.grad(
-        (layer(x.tanh()) - velocity(path, x, t)).square().mean(), layer.parameters()
-    )
+    marginal = torch.autograd.grad((layer(x.tanh()) - velocity(path, x, t)).square().mean(), layer.parameters())
     torch.testing.assert_close(conditional, marginal, atol=0.01, rtol=0)
 
 
@@ -131,6 +129,4 @@ def test_guidance(channels):
 
 def test_log_density_is_the_mixtures():
     x, t = torch.randn(9, 2, dtype=torch.float64), double(0.7)
-    torch.testing.assert_close(
-        MIXTURE.log_density(x, Point(PATHS["vp"], t)).exp(), density(PATHS["vp"], x, t)
-    )
+    torch.testing.assert_close(MIXTURE.log_density(x, Point(PATHS["vp"], t)).exp(), density(PATHS["vp"], x, t))

@@ -62,7 +62,5 @@ def test_time_distributions():
     u = (torch.arange(100_000) + 0.5) / 100_000
     t = LogitNormal()(u)
     assert ((t >= 0.25) & (t <= 0.75)).float().mean() == pytest.approx(0.728, abs=1e-3)
-    assert (UShaped(4, 0.5)(u) < 0.25).float().mean() == pytest.approx(
-        0.5 - math.sinh(1) / math.sinh(2) / 2, abs=1e-3
-    )
+    assert (UShaped(4, 0.5)(u) < 0.25).float().mean() == pytest.approx(0.5 - math.sinh(1) / math.sinh(2) / 2, abs=1e-3)
     assert Steps(4)(u).unique().tolist() == [0, 0.25, 0.5, 0.75]

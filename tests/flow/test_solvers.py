@@ -72,9 +72,7 @@ def test_grids():
     assert (b / a).log().diff().tolist() == pytest.approx([1.0] * 8, abs=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("nfe", "solver"), [(400, fm.rk4()), (400, fm.Multistep()), (None, fm.DormandPrince(1e-8))]
-)
+@pytest.mark.parametrize(("nfe", "solver"), [(400, fm.rk4()), (400, fm.Multistep()), (None, fm.DormandPrince(1e-8))])
 def test_inversion(nfe, solver):
     flow = plain(lambda x, t: x + t)
     sampler = Sampler.spending(nfe, flow, solver)
@@ -94,9 +92,7 @@ def test_the_ode_reaches_the_right_law(name, target, options):
 
 
 @pytest.mark.parametrize("name", ["linear", "vp", "bridge"])
-@pytest.mark.parametrize(
-    ("noise", "schedule"), [(0, "fading"), (0.5, "constant"), (1, "fading"), (3, "fading")]
-)
+@pytest.mark.parametrize(("noise", "schedule"), [(0, "fading"), (0.5, "constant"), (1, "fading"), (3, "fading")])
 def test_the_sde_reaches_the_right_law(name, noise, schedule):
     normal = Mixture(double([1.0]), double([[2.0]]), double([0.5]))
     x1 = solve(normal.flow(PATHS[name]), torch.randn(8000, 1), 200, fm.EulerMaruyama(noise, schedule))

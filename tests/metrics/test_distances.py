@@ -69,9 +69,7 @@ def test_gaussian_mmd_matches_its_closed_form():
 @given(st.integers(0, 99), st.sampled_from([1e-9, 1, 1e9]))
 def test_wasserstein_is_the_best_permutation_in_any_units(seed, unit):
     x, y = unit * cloud(seed, 5, 2), unit * cloud(seed + 1, 5, 2)
-    best = min(
-        float((x - y[list(order)]).square().sum(1).mean()) for order in itertools.permutations(range(5))
-    )
+    best = min(float((x - y[list(order)]).square().sum(1).mean()) for order in itertools.permutations(range(5)))
     assert wasserstein(x, y) / unit == pytest.approx(math.sqrt(best) / unit)
 
 

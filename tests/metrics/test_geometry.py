@@ -15,6 +15,4 @@ def test_a_half_circle():
 
 def test_normalised_path_energy_of_a_shift():
     x = torch.randn(50, 2)
-    assert normalised_path_energy(30.0, x, x.flip(0) + torch.tensor([3.0, 4.0])) == pytest.approx(
-        0.2, abs=1e-5
-    )
+    assert normalised_path_energy(30.0, x, x.flip(0) + torch.tensor([3.0, 4.0])) == pytest.approx(0.2, abs=1e-5)

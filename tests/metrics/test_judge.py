@@ -21,9 +21,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 def gaussian(train, test, d=2):
     x = np.random.default_rng(0).normal(size=(train + test, d)).astype(np.float32)
-    return Dataset(
-        x, np.arange(train), train + np.arange(test), Standardize(0, 1), f"gaussian {train} {test} {d}"
-    )
+    return Dataset(x, np.arange(train), train + np.arange(test), Standardize(0, 1), f"gaussian {train} {test} {d}")
 
 
 def network(seen=None, **protocol):

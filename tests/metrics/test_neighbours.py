@@ -8,9 +8,7 @@ from fmrun.metrics.neighbours import memorisation, precision_and_recall
 
 def test_precision_and_recall_match_torch_fidelity_over_several_blocks():
     samples, real = 0.6 * torch.randn(1100, 6).double() + 0.5, torch.randn(900, 6).double()
-    assert precision_and_recall(samples, real) == pytest.approx(
-        calculate_precision_recall_full(samples, real)
-    )
+    assert precision_and_recall(samples, real) == pytest.approx(calculate_precision_recall_full(samples, real))
 
 
 def test_a_dropped_mode_costs_recall_and_not_precision():

@@ -145,9 +145,7 @@ def test_traces_as_one_graph(network):
     assert_close(torch.compile(net, fullgraph=True, backend="eager")(x, t, cond), net(x, t, cond))
 
 
-@pytest.mark.parametrize(
-    ("network", "size"), [(MLP, "base"), (UNet, "base"), (DiT, "small"), (MMDiT, "small")]
-)
+@pytest.mark.parametrize(("network", "size"), [(MLP, "base"), (UNet, "base"), (DiT, "small"), (MMDiT, "small")])
 def test_stored_options_rebuild_a_network_without_its_size(network, size):
     with torch.device("meta"):
         net = network(SHAPE, size=size)

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import fmrun as library
+from fmrun.cli.main import run
 from fmrun.model.choice import Method
 from tests.commands import samples
 
@@ -13,9 +14,7 @@ diffusers = pytest.importorskip("diffusers")
 
 def tiny_pipeline(folder, prediction="epsilon", **changes):
     blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "block_out_channels": [8]}
-    unet = diffusers.UNet2DModel(
-        **{"sample_size": 8, "layers_per_block": 1, "norm_num_groups": 4} | blocks | changes
-    )
+    unet = diffusers.UNet2DModel(**{"sample_size": 8, "layers_per_block": 1, "norm_num_groups": 4} | blocks | changes)
     scheduler = diffusers.DDPMScheduler(num_train_timesteps=100, beta_end=0.1, prediction_type=prediction)
     diffusers.DDPMPipeline(unet, scheduler).save_pretrained(folder)
     return unet.eval(), scheduler
@@ -60,6 +59,7 @@ def test_other_commands_accept_it(fmrun, tmp_path):
     ]
     settings += ["reflow.steps=2", "reflow.batch_size=4", "dataset=array", "dataset.path=x.npy"]
     out = fmrun("import", "model=ddpm", "then=[tune,reflow,eval,export]", *settings)
+    assert run(["import", f"resume={out}"]) == 0
     assert samples(fmrun("sample", f"ckpt={out / '4-export'}", "n=2", "nfe=1")).shape == (2, 8, 8, 3)
 
 

@@ -11,9 +11,7 @@ from tests.commands import TINY, read_json
 
 
 def test_the_curve_falls_to_the_floor_and_can_be_had_again(fmrun, trained):
-    out = fmrun(
-        "eval", f"ckpt={trained}", "solver=[euler,heun,dopri5]", "nfe=[1,16]", "n=400", "likelihood=true"
-    )
+    out = fmrun("eval", f"ckpt={trained}", "solver=[euler,heun,dopri5]", "nfe=[1,16]", "n=400", "likelihood=true")
     found = read_json(out / "eval.json")
     assert [(row["solver"], row["nfe"]) for row in found["rows"][:3]] == [
         ("euler", 1),
@@ -25,9 +23,7 @@ def test_the_curve_falls_to_the_floor_and_can_be_had_again(fmrun, trained):
     assert len((out / "eval.csv").read_text().splitlines()) == 5
 
     data, mixture = library.load(trained).data, Mixture(*map(torch.from_numpy, mixture_parameters(2, 5, 1.0)))
-    entropy = -mixture.log_density(
-        torch.from_numpy(data.x[data.test]), Point(Linear(), torch.ones(()))
-    ).mean()
+    entropy = -mixture.log_density(torch.from_numpy(data.x[data.test]), Point(Linear(), torch.ones(()))).mean()
     assert found["geometry"]["nll"] == pytest.approx(entropy, abs=0.25)
 
     row = found["rows"][2]

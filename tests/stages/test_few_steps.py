@@ -82,10 +82,15 @@ def test_an_interrupted_reflow_ends_the_same(fmrun, trained, monkeypatch, tmp_pa
 def test_a_student_starts_as_its_teacher(fmrun, teacher):
     out = fmrun("train", "steps=60", "batch_size=32", "architecture.width=16", *teacher.split())
     student = fmrun("reflow", f"ckpt={out}", "steps=1", "lr=1e-9", "pairs=64")
-    torch.testing.assert_close(
-        *(library.load(model).sample(50, 128) for model in (out, student)), atol=0.03, rtol=0
-    )
+    torch.testing.assert_close(*(library.load(model).sample(50, 128) for model in (out, student)), atol=0.03, rtol=0)
     assert stored(student)["spec"]["interpolant"]["name"] == "linear"
+
+
+def test_pairs_leave_the_sources_held_out_examples_alone(fmrun):
+    out = fmrun("train", *TINY, "source=gaussians8", "source.size=40", "then=[reflow]", "reflow.steps=99")
+    source = library.load(out).source
+    x0 = Pairs.load(out / "1-reflow/rounds/1/pairs").x0
+    np.testing.assert_allclose(np.sort(x0, 0), np.sort(source.x[source.train], 0), atol=1e-6)
 
 
 def test_guidance_is_baked_in(fmrun, refused):

@@ -27,9 +27,7 @@ def write_run(folder, model, config, command="train", teacher=None, status="fini
     record = {"format": 1, "command": command, "status": status, "argv": ["fmrun", command], "model": model}
     record |= {"teacher": teacher, "error": "The loss is <NaN>" if status == "failed" else None}
     (folder / "run.json").write_text(json.dumps(record))
-    (folder / "config.yaml").write_text(
-        yaml.safe_dump({"out": str(folder), "seed": 0} | config, sort_keys=False)
-    )
+    (folder / "config.yaml").write_text(yaml.safe_dump({"out": str(folder), "seed": 0} | config, sort_keys=False))
     if status == "finished":
         (folder / "metrics.csv").write_text(history)
         Image.new("RGB", (4, 4)).save(folder / "samples.png")
@@ -208,7 +206,5 @@ def test_one_evaluation_is_drawn(tmp_path, scores):
 
 
 def test_reporting_needs_neither_torch_nor_pyplot():
-    code = (
-        "import sys, fmrun.stages.report.stage; assert not {'torch', 'matplotlib.pyplot'} & set(sys.modules)"
-    )
+    code = "import sys, fmrun.stages.report.stage; assert not {'torch', 'matplotlib.pyplot'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

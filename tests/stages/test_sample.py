@@ -41,6 +41,4 @@ def test_transport_between_datasets(fmrun):
     ends = ["source=array", "source.path=source.npy", "dataset=array", "dataset.path=data.npy"]
     out = fmrun("train", *ends, "coupling=ot", "steps=300", "batch_size=128")
     np.save("mine.npy", np.array([[115.87], [150], [184.13]]))
-    assert samples(fmrun("sample", f"ckpt={out}", "start=mine.npy"))[:, 0] == pytest.approx(
-        [-6, -5, -4], abs=0.15
-    )
+    assert samples(fmrun("sample", f"ckpt={out}", "start=mine.npy"))[:, 0] == pytest.approx([-6, -5, -4], abs=0.15)

@@ -33,9 +33,7 @@ def at_step(monkeypatch, step, action):
 def test_the_mixture_is_learned(trained):
     errors = [float(row["field_error"]) for row in curve(trained) if row["field_error"]]
     assert errors[-1] < min(0.08, errors[0] / 2)
-    assert {"config.yaml", "metrics.csv", "samples.png", "run.json"} <= {
-        path.name for path in trained.iterdir()
-    }
+    assert {"config.yaml", "metrics.csv", "samples.png", "run.json"} <= {path.name for path in trained.iterdir()}
 
 
 @pytest.mark.parametrize(
@@ -43,12 +41,8 @@ def test_the_mixture_is_learned(trained):
 )
 def test_a_correlated_gaussian_of_any_offset_and_scale(fmrun, path, target):
     covariance, offset, scale = np.array([[1, 0.8], [0.8, 1]]), np.array([1e4, -3]), np.array([50, 1e-3])
-    np.save(
-        "x.npy", offset + scale * np.random.default_rng(0).multivariate_normal([0, 0], covariance, 20_000)
-    )
-    out = fmrun(
-        "train", "dataset=array", "dataset.path=x.npy", f"interpolant={path}", f"target={target}", "steps=400"
-    )
+    np.save("x.npy", offset + scale * np.random.default_rng(0).multivariate_normal([0, 0], covariance, 20_000))
+    out = fmrun("train", "dataset=array", "dataset.path=x.npy", f"interpolant={path}", f"target={target}", "steps=400")
     x = (library.load(out).sample(4000) - offset) / scale
     np.testing.assert_allclose(x.mean(0), 0, atol=0.1)
     np.testing.assert_allclose(np.cov(x.T), covariance, atol=0.1)
@@ -74,7 +68,7 @@ def test_resuming_extends_but_changes_nothing_else(fmrun, refused):
     out = fmrun("train", "dataset=array", "dataset.path=x.npy", "steps=4", "then=[sample]", "sample.n=4")
     assert "interpolant=trig (was linear)" in refused("train", f"resume={out}", "interpolant=trig")
     assert "seed=1 (was 0)" in refused("train", f"resume={out}", "seed=1")
-    assert "less than" in refused("train", f"resume={out}", "steps=2")
+    assert "more than the 4" in refused("train", f"resume={out}", "steps=2")
     assert read_json(out / "run.json")["status"] == "finished"
     assert run(["train", f"resume={out}", "steps=9"]) == 0
     assert stored(out)["training"]["step"] == 9
@@ -135,15 +129,11 @@ def test_a_mishap_keeps_the_last_good_checkpoint(monkeypatch, tmp_path, capsys, 
     assert read_json(tmp_path / "run.json")["status"] == "failed"
 
 
-@pytest.mark.parametrize(
-    ("architecture", "condition"), [("unet", "class"), ("dit", "class"), ("mmdit", "text")]
-)
+@pytest.mark.parametrize(("architecture", "condition"), [("unet", "class"), ("dit", "class"), ("mmdit", "text")])
 def test_conditions_are_followed(fmrun, pictures, tiny_text_encoder, architecture, condition):
     words = [f"architecture={architecture}", f"condition={condition}", "architecture.width=32", "coupling=ot"]
     words += [f"condition.encoder={tiny_text_encoder}"] * (condition == "text")
-    out = fmrun(
-        "train", "dataset=folder", f"dataset.path={pictures}", "steps=120", "batch_size=16", "lr=0.01", *words
-    )
+    out = fmrun("train", "dataset=folder", f"dataset.path={pictures}", "steps=120", "batch_size=16", "lr=0.01", *words)
     for colour, channel in (("red", 0), ("blue", 2)):
         ask = f"label={colour.upper()}" if condition == "class" else f"prompt=a {colour} picture"
         drawn = fmrun("sample", f"ckpt={out}", ask, "n=8", "nfe=8", "guidance=2")
@@ -156,9 +146,7 @@ def test_conditions_are_followed(fmrun, pictures, tiny_text_encoder, architectur
 
 
 def test_latents_decode_to_pictures(fmrun, pictures, tiny_autoencoder):
-    out = fmrun(
-        "train", *PICTURES, f"dataset.path={pictures}", "codec=vae", f"codec.model={tiny_autoencoder}"
-    )
+    out = fmrun("train", *PICTURES, f"dataset.path={pictures}", "codec=vae", f"codec.model={tiny_autoencoder}")
     assert stored(out)["spec"]["shape"][1:] != [8, 12]
     drawn = samples(fmrun("sample", f"ckpt={out}", "n=2", "nfe=2"))
     assert (drawn.shape, drawn.dtype) == ((2, 8, 12, 3), np.uint8)

@@ -33,9 +33,7 @@ def take(steps, n=16, first=0, rank=0, size=1, ahead=False, **changes):
 @given(first=st.integers(0, 9), group=st.sampled_from([4, 8, 32]), ahead=st.booleans())
 def test_batches_depend_on_the_step_alone(first, group, ahead):
     whole = take(12, coupling=ExactTransport(group))
-    torch.testing.assert_close(
-        take(3, first=first, ahead=ahead, coupling=ExactTransport(group)), whole[first:][:3]
-    )
+    torch.testing.assert_close(take(3, first=first, ahead=ahead, coupling=ExactTransport(group)), whole[first:][:3])
 
 
 @given(n=st.integers(1, 40))
@@ -58,9 +56,7 @@ def test_ranks_split_the_global_batch(coupling):
 def test_independent_pairs_vary_and_stored_pairs_do_not(paired):
     batches = take(400, n=4, source=numbered(4, 10), paired=paired)
     pairs = Counter(
-        pair
-        for batch in batches
-        for pair in zip(batch.x0[:, 0].tolist(), batch.x1[:, 0].tolist(), strict=True)
+        pair for batch in batches for pair in zip(batch.x0[:, 0].tolist(), batch.x1[:, 0].tolist(), strict=True)
     )
     if paired:
         assert set(pairs) == {(10 + i, i) for i in range(4)}
@@ -77,6 +73,4 @@ def test_conditions_follow_the_data(coupling):
     for batch in batches:
         assert torch.equal(batch.cond["label"], batch.x1[:, 0].long() % 2)
         assert torch.equal(batch.cond["double"].float(), 2 * batch.x1[:, 0])
-    assert torch.cat([batch.cond["keep"] for batch in batches]).float().mean() == pytest.approx(
-        0.75, abs=0.07
-    )
+    assert torch.cat([batch.cond["keep"] for batch in batches]).float().mean() == pytest.approx(0.75, abs=0.07)

@@ -75,19 +75,13 @@ class Comparison:
         self.evaluations = {
             variant: own
             for variant in variants
-            if (
-                own := [
-                    (seed, each) for seed, each in variant.evaluations if each["protocol"]["id"] == identity
-                ]
-            )
+            if (own := [(seed, each) for seed, each in variant.evaluations if each["protocol"]["id"] == identity])
         }
         self.columns = columns_of(list(self.evaluations))
         everything = [each for own in self.evaluations.values() for _, each in own]
         self.primary, self.n = everything[0]["primary"], everything[0]["n"]
         self.protocol = {key: value for key, value in everything[0]["protocol"].items() if key != "seed"}
-        self.floor = {
-            key: value.mean for key, value in estimates(((), e["floor"]) for e in everything).items()
-        }
+        self.floor = {key: value.mean for key, value in estimates(((), e["floor"]) for e in everything).items()}
 
         rows = [row for each in everything for row in each["rows"]]
         self.curves = [curve for variant in self.evaluations for curve in self._curves(variant, rows)]

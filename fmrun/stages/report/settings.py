@@ -38,9 +38,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> Settings:
                 flat[path] = str(value["name"])
             flat |= flatten({option: item for option, item in value.items() if option != "name"}, f"{path}.")
         else:
-            flat[path] = (
-                value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-            )
+            flat[path] = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
     return flat
 
 

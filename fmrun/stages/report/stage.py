@@ -74,9 +74,7 @@ def _section(comparison: Comparison, out: Path) -> dict[str, Any]:
         "others": [score_table(comparison, metric) for metric in comparison.metrics if metric != primary],
         "geometry": geometry_table(comparison),
         "figures": {
-            metric: _publish(
-                figures.quality_figure(comparison, metric), out / _figure_name(comparison, metric)
-            )
+            metric: _publish(figures.quality_figure(comparison, metric), out / _figure_name(comparison, metric))
             for metric in plotted
         },
     }

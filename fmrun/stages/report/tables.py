@@ -120,9 +120,7 @@ def training_table(variants: Sequence[Variant]) -> Table:
         if (values := estimates((seed, _training(run)) for seed, run in variant.runs))
     ]
     columns = {key: title(key) for row in rows for key in row.values}
-    caption = (
-        "The final loss is the mean over the last tenth of the run. Losses of different paths, couplings "
-    )
+    caption = "The final loss is the mean over the last tenth of the run. Losses of different paths, couplings "
     caption += "and targets have different minima, so they don't rank models."
     return Table("training", "Training", caption, columns_of([row.variant for row in rows]), rows, columns)
 

@@ -44,9 +44,7 @@ def gather(found: Findings) -> list[Variant]:
             strays.setdefault(model or samples, stray).evaluations.append(((), evaluation))
 
     keys = varying([variant.settings for variant in variants.values()])
-    ordered = sorted(
-        variants.values(), key=lambda v: [natural_order(v.settings.get(key, "")) for key in keys]
-    )
+    ordered = sorted(variants.values(), key=lambda v: [natural_order(v.settings.get(key, "")) for key in keys])
     ordered += strays.values()
     for number, variant in enumerate(ordered):
         variant.number = number
