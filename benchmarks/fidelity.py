@@ -1,4 +1,4 @@
-"""FID and KID beside torch-fidelity's own command: python benchmarks/fidelity.py [INCEPTION_WEIGHTS].
+"""FID and KID beside torch-fidelity's own command: python -m benchmarks.fidelity [INCEPTION_WEIGHTS].
 
 Without a file, both use the same seeded random weights. Fails unless they agree to 1e-3 relative.
 """

@@ -1,4 +1,4 @@
-"""Time dataset=folder beside torchvision's ImageFolder: python benchmarks/loading.py FOLDER (Linux only)."""
+"""Time dataset=folder beside torchvision's ImageFolder: python -m benchmarks.loading FOLDER (Linux only)."""
 
 import argparse
 import os

@@ -74,7 +74,8 @@ def refused(tmp_path, monkeypatch, capsys):
         capsys.readouterr()
         assert run(list(map(str, words))) == 1
         message = capsys.readouterr().err
-        assert 1 <= len(message.splitlines()) <= 4
+        assert message.startswith("fmrun: ")
+        assert len(message.splitlines()) <= 4
         assert set(tmp_path.rglob("[!.]*")) == before
         return message
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 
 from fmrun.cli.main import run
 from tests.commands import TINY, read_json
@@ -42,7 +43,8 @@ def test_the_library_examples(trained):
     assert names["samples"].shape == (16, 2)
     exec(loop, names)
     assert (names["samples"].mean(), names["samples"].std()) == pytest.approx((2, 0.5), abs=0.15)
-    assert names["log_density"].mean().item() == pytest.approx(-1.45, abs=0.8)
+    truth = torch.distributions.Normal(2, 0.5).log_prob(names["samples"][:10]).sum(1)
+    assert (names["log_density"] - truth).abs().median() < 0.4
 
 
 def test_an_interpolant_and_solvers_from_outside(tmp_path, monkeypatch, refused):

@@ -52,10 +52,18 @@ def run_command(command: str, words: list[str]) -> int:
 
 
 def call_hydra(config_name: str, words: list[str], task: Callable[[DictConfig], Any]) -> None:
+    failures: list[Exception] = []
+
     def main(config: DictConfig) -> Any:
-        return task(config)
+        try:
+            return task(config)
+        except Exception as error:  # Hydra would print every override before the message
+            failures.append(error)
+            return None
 
     register_resolvers()
     # Hydra reads the process's arguments, and prints errors itself unless told to raise them.
     with patch.object(sys, "argv", ["fmrun", *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
         hydra.main("pkg://fmrun.conf", config_name, version_base="1.3")(main)()
+    if failures:
+        raise failures[0]

@@ -65,7 +65,7 @@ class Task:
     def solver(self, name: Any) -> Any:
         if isinstance(name, dict):
             return name
-        files = [root / "solver" / f"{name}.yaml" for root in (CONF, self.config_dir) if root]
-        found = [file for file in files if file.exists()]
+        files = [file for root in (CONF, self.config_dir) if root for file in root.glob("solver/*.yaml")]
+        found = [file for file in files if file.stem == name]
         require(found, f"There is no solver {name!r}. See `fmrun eval --help`.")
         return OmegaConf.to_container(OmegaConf.load(found[0]))

@@ -36,7 +36,7 @@ PAIR_NOISE = 101  # keeps the pairs off the noise that `sample` and `eval` use u
 PAIRS_PER_EXAMPLE_SEEN = 1 / 6
 MOST_PAIRS_BY_TIME = 4_000_000
 DISTILLATION_SHARE = 0.3  # of a round's budget
-RESERVE = 0.03  # of `minutes`, for starting up and for the closing picture
+RESERVE = 0.04  # of `minutes`, for starting up and for the closing picture
 SHORTEST_PHASE = 0.1  # seconds
 
 

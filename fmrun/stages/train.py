@@ -117,7 +117,7 @@ class Training:
         settings = self.settings
         budget = f"{settings.steps} steps" if settings.steps else f"{settings.minutes:g} minutes"
         self.world.say(
-            f"Training {settings.architecture['name']} ({self.outcome.parameters / 1e6:.2f}M parameters) on "
+            f"Training {settings.architecture['name']} ({self.outcome.parameters:,} parameters) on "
             f"{len(self.stream.data.rows):,} examples for {budget}, on {self.world.size} x {self.world.device.type}"
             + ", compiled."
             * bool(settings.compile)

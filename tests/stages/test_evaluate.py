@@ -24,7 +24,7 @@ def test_the_curve_falls_to_the_floor_and_can_be_had_again(fmrun, trained):
 
     data, mixture = library.load(trained).data, Mixture(*map(torch.from_numpy, mixture_parameters(2, 5, 1.0)))
     entropy = -mixture.log_density(torch.from_numpy(data.x[data.test]), Point(Linear(), torch.ones(()))).mean()
-    assert found["geometry"]["nll"] == pytest.approx(entropy, abs=0.25)
+    assert 0 < found["geometry"]["nll"] - entropy < 0.4  # the KL divergence of a briefly trained model
 
     row = found["rows"][2]
     words = [f"{key}={found[key]}" for key in ("ckpt", "n", "seed")] + [
