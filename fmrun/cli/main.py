@@ -11,7 +11,7 @@ from fmrun.stages.failures import explain
 
 def main() -> None:
     # Importing torch makes a million objects. Searching them for garbage, then and at exit, costs a second.
-    gc.set_threshold(200_000)
+    gc.set_threshold(30_000)
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)

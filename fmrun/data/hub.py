@@ -35,8 +35,8 @@ def loading(library: str, model: str, example: str) -> Iterator[Any]:
     logging = module.utils.logging
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
-    if Path(model).is_dir():  # a download keeps its progress bar
-        logging.disable_progress_bar()
+    logging.disable_progress_bar()
+    import_extra("huggingface_hub.utils", "pretrained").enable_progress_bars()  # a download keeps its bar
     try:
         yield module
     except UserError:

@@ -92,7 +92,7 @@ class Evaluation:
         settings = self.settings
         curve = CURVE["network" if self.extractor.is_network else "raw"]
         nfes = settings.nfe or ([model.spec.distilled] if model.spec.distilled else curve)
-        nfes, points, spent = sorted(set(nfes)), [], set()
+        nfes, points, spent = sorted(set(nfes)), [], set[int | None]()
         for solver, guidance in product(settings.solvers or [settings.solver], settings.guidance):
             cost = 1 if solver["name"] == "auto" else build("solver", solver).evaluations
             # A solver that can spend none of them says why, by being asked for the first.

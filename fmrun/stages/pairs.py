@@ -79,7 +79,12 @@ class PairMaker:
             parts = [indices[part.start : part.stop] for part in batches(len(indices), self.batch_size)]
             arrays = map(np.concatenate, zip(*map(self.batch, parts), strict=True))
             with atomic(path) as draft:
-                np.savez(draft, **dict(zip(NAMES, arrays, strict=True)), seconds=time.monotonic() - started)
+                np.savez(
+                    draft,
+                    allow_pickle=False,
+                    **dict(zip(NAMES, arrays, strict=True)),
+                    seconds=time.monotonic() - started,
+                )
         with np.load(path) as stored:
             return float(stored["seconds"])
 

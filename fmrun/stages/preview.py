@@ -26,7 +26,7 @@ def preview(model: Model, path: Path, nfe: int = NFE) -> None:
         draw_samples(path, x.numpy(), captions)
         return
     paths = np.stack([model.decode(state).numpy() for state in draws.trajectory(sampler, count, model.batch_size)])
-    data = model.given_data and model.data.x[model.data.shuffled()[:count]]
+    data = model.data.x[model.data.shuffled()[:count]] if model.given_data else None
     draw_samples(path, paths[-1], captions, model.codec.columns, data, paths)
 
 

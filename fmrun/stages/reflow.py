@@ -29,7 +29,7 @@ from fmrun.stages.settings import ReflowSettings
 from fmrun.stages.stage import Context, Result
 from fmrun.stages.tracking import Tracker
 from fmrun.training.curves import final_loss, read_rows, write_rows
-from fmrun.training.recipe import fit_settings
+from fmrun.training.recipe import fill, fit_settings
 from fmrun.training.stream import Examples, Stream, derive
 
 PAIR_NOISE = 101  # keeps the pairs off the noise that `sample` and `eval` use under the same seed
@@ -52,7 +52,8 @@ class Reflow:
         teacher.check_guidance(settings.guidance)
         self.times = build("time", settings.time)
         self.outcome = teacher.with_spec(teacher.spec.student(settings.guidance, settings.distill))
-        self.settings = fit_settings(settings, self.outcome, self.world)
+        nfe = 64 if teacher.spec.architecture["name"] == "mlp" else 8
+        self.settings = fill(fit_settings(settings, self.outcome, self.world), {"nfe": nfe})
         self.conditions = teacher.typical_conditions()
         self.batch_size = min(teacher.batch_size, settings.micro_batch or teacher.batch_size)
         self.pair_maker(teacher, 1)

@@ -145,7 +145,7 @@ class ReflowSettings(Optimization, Guided):
     rounds: Annotated[int, Field(gt=0, le=100)]
     pairs: Count | None
     pair_share: Annotated[float, Field(gt=0, lt=1)]
-    nfe: Nfe
+    nfe: Nfe | None
     inverted: Share
     guidance: Guidance
     distill: Nfe | None

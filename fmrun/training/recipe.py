@@ -35,12 +35,12 @@ def fit_settings(settings: Fitted, model: Model, world: World) -> Fitted:
         f"batch_size={settings.batch_size} can't be split evenly over {world.size} devices. Use a multiple.",
     )
     if settings.minutes:
-        settings = settings.model_copy(update={"steps": None})
         seconds = 60 * settings.minutes
+        settings = settings.model_copy(update={"steps": None})
     else:
         # Each weight serves about one position in sixteen, forwards and twice backwards.
         positions = 1 if mlp else math.prod(model.spec.shape[1:]) / 16
-        work = 3 * parameters * positions * settings.batch_size * (settings.steps or 0)
+        work = 3 * parameters * positions * (settings.batch_size or 0) * (settings.steps or 0)
         seconds = work / world.size / RATES[world.device.type]
     compiles = can_compile(world.device)
     require(compiles or not settings.compile, "compile=true needs g++, and on a GPU Triton too.")
