@@ -1,5 +1,6 @@
 """Pretrained models, by Hugging Face name or from a folder: safetensors only, and never their own code."""
 
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -38,7 +39,9 @@ def loading(library: str, model: str, example: str) -> Iterator[Any]:
     logging.disable_progress_bar()
     import_extra("huggingface_hub.utils", "pretrained").enable_progress_bars()  # a download keeps its bar
     try:
-        yield module
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="huggingface_hub")  # about how diffusers calls it
+            yield module
     except UserError:
         raise
     except (OSError, ValueError, RuntimeError) as error:

@@ -1,6 +1,5 @@
 """fmrun import: a diffusers DDPM is a flow on a variance-preserving path."""
 
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -68,8 +67,7 @@ def download(name: str) -> tuple[Any, Any]:
     def supported(condition: object, what: str) -> None:
         require(condition, f"model={name!r} {what}. Only unconditional DDPMs on pixels can be imported.")
 
-    with loading("diffusers", model, "google/ddpm-cifar10-32") as diffusers, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="huggingface_hub")  # about how diffusers calls it
+    with loading("diffusers", model, "google/ddpm-cifar10-32") as diffusers:
         index = diffusers.DiffusionPipeline.load_config(model)
         supported(index.get("_class_name") in PIPELINES, f"is a {index.get('_class_name')}")
         try:
