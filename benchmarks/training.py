@@ -80,7 +80,8 @@ def main(names):
     )
     for name in names or ROWS:
         title, batch, steps, shape, settings = ROWS[name]
-        settings = settings and [*settings, f"batch_size={batch}"]
+        # Rows with settings of their own do the peer's work, so they take its batch size and its optimiser.
+        settings = settings and [*settings, f"batch_size={batch}", "optimizer=adamw"]
         rates, memory, flop = ours(shape, steps if settings else 5 * steps, settings)
         theirs, their_memory = peer(name, batch, steps, "float32")
         autocast = median(rates) / median(peer(name, batch, steps, "bfloat16")[0]) if REDUCED else "no bfloat16"
