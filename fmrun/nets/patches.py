@@ -38,7 +38,7 @@ def grid_waves(rows: int, columns: int, count: int) -> Tensor:
     Wavelengths run from four patches to four times the grid. The base of 10,000 that suits text would
     leave most features constant over so few positions.
     """
-    steps = torch.linspace(0, 1, count // 2)
+    steps = torch.arange(count // 2) / max(1, count // 2 - 1)
     frequencies = math.pi / 2 * max(rows, columns) ** -steps
     index = torch.arange(rows * columns)[:, None]
     angles = torch.cat([index // columns * frequencies, index % columns * frequencies], 1)
