@@ -77,7 +77,9 @@ def sharpness(n: int, dimensions: int) -> float:
     """How far to anneal before the exact solve. Nearby points' costs differ least in few dimensions."""
     if n < 96:
         return 0.0
-    return (16 if dimensions > 8 else min(16, 1024 / n)) / n if n <= 1024 or dimensions <= 8 else 0.015
+    if dimensions > 8:
+        return max(16 / n, 0.015)
+    return min(16, 1024 / n) / n
 
 
 def sample_plan(plan: Tensor, generator: torch.Generator | None = None) -> Tensor:

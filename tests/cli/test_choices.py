@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
+import yaml
 
 import fmrun as library
 from fmrun.cli.help import CONF
 from fmrun.cli.main import run
-from fmrun.model.registry import OPTIONS
+from fmrun.model.registry import OPTIONS, build
 from tests.commands import samples
 
 
@@ -46,3 +48,18 @@ def test_experiments_compose(name, capsys):
 def test_every_config_file_has_its_code(group):
     files = {path.stem for path in (CONF / group).glob("*.yaml")}
     assert files - {"auto"} == set(OPTIONS[group]) - {"ddpm"}
+
+
+@pytest.mark.parametrize("group", ["interpolant", "coupling", "time", "solver"])
+def test_the_library_has_the_command_lines_defaults(group):
+    for name in OPTIONS[group].keys() - {"ddpm", "custom", "early"}:  # these have no default of their own
+        options = yaml.safe_load((CONF / group / f"{name}.yaml").read_text())
+        assert build(group, {"name": name}) == build(group, options)
+
+
+def test_the_schrodinger_bridge_between_normals(capsys):
+    """Entropic OT between unit normals, at 2 sigma^2, has the covariance (sqrt(4 + sigma^4) - sigma^2) / 2."""
+    assert run(["train", "experiment=schrodinger_bridge", "interpolant.sigma=1", "--cfg", "job", "--resolve"]) == 0
+    coupling = build("coupling", yaml.safe_load(capsys.readouterr().out)["coupling"])
+    x = torch.special.ndtri((torch.arange(1000) + 0.5) / 1000)[:, None]
+    assert (coupling(x, x, {}) * x).mean() == pytest.approx((5**0.5 - 1) / 2, abs=0.06)

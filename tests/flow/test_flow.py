@@ -130,3 +130,9 @@ def test_guidance(channels):
 def test_log_density_is_the_mixtures():
     x, t = torch.randn(9, 2, dtype=torch.float64), double(0.7)
     torch.testing.assert_close(MIXTURE.log_density(x, Point(PATHS["vp"], t)).exp(), density(PATHS["vp"], x, t))
+
+
+def test_the_huber_penalty_is_the_mean_of_the_errors_norms():
+    flow = Flow(lambda x, t, cond: torch.zeros_like(x), PATHS["linear"], penalty="huber")
+    x1 = torch.tensor([[3.0, 3.0], [1.0, -1.0]])
+    assert flow.loss(torch.zeros(2, 2), x1, torch.rand(2), {}) == pytest.approx(2, abs=1e-3)
