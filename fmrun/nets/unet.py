@@ -1,16 +1,17 @@
-"""A U-Net in two layouts: that of DDPM (Ho et al., arXiv 2006.11239), and a lean one for short runs."""
+"""A U-Net in two layouts: DDPM's, and a lean one for short runs."""
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fmrun.nets.conditioner import Condition, Conditioner
-from fmrun.nets.convolutions import ResidualBlock, Upsample, convolution, group_norm
-from fmrun.nets.layers import run, zeroed
+from fmrun.nets.convolutions import convolution, group_norm
+from fmrun.nets.ddpm import Level
+from fmrun.nets.layers import zeroed
+from fmrun.nets.lean import LeanLevel
 from fmrun.nets.options import (
     Options,
     check,
@@ -29,58 +30,14 @@ from fmrun.nets.patches import fitting_patch, patchify, unpatchify
 LEAN: Options = {"layout": "lean", "attention": [], "dropout": 0.0}
 SIZES: dict[str, Options] = {
     "tiny": {"blocks": 1, **LEAN},
-    "small": {"blocks": 1, **LEAN},
-    "base": {"blocks": 2, **LEAN},
+    "small": {"blocks": 2, **LEAN},
+    "base": {"layout": "ddpm", "blocks": 2, "attention": [], "dropout": 0.0},
     "cifar": {
         "layout": "ddpm", "patch": 1, "width": 128, "multipliers": [1, 2, 2, 2], "blocks": 2,
         "attention": [1], "dropout": 0.1,
     },
 }  # fmt: skip
-LEAST_WIDTH = {"tiny": 32, "small": 48, "base": 96, "cifar": 128}
-
-
-class Level(nn.Module):
-    """One resolution: blocks on the way down, all coarser levels or else the middle, blocks on the way up.
-
-    In the `ddpm` layout the level's input and each block's output are concatenated to the input of a
-    block on the way up. The `lean` layout adds its skips instead, and has fewer blocks.
-    """
-
-    def __init__(self, inputs: int, level: int, embedding_width: int, options: Options) -> None:
-        super().__init__()
-        self.lean, self.checkpointing = options["layout"] == "lean", options["checkpointing"]
-        self.width = width = options["width"] * options["multipliers"][level]
-        attends, blocks = level in options["attention"], options["blocks"]
-        block = partial(ResidualBlock, embedding_width=embedding_width, scales=self.lean, dropout=options["dropout"])
-        skips = [inputs] + [width] * blocks
-        self.down = nn.ModuleList(block(skip, width, attends) for skip in skips[:-1])
-        self.coarser: Level | None = None
-        if level + 1 < len(options["multipliers"]):
-            self.downsample = convolution(width, width, stride=2)
-            self.coarser = Level(width, level + 1, embedding_width, options)
-            rising = width if self.lean else self.coarser.width
-            self.upsample = Upsample(self.coarser.width, rising, self.lean)
-        else:
-            rising = width
-            self.middle = nn.ModuleList(block(width, width, i == 0) for i in range(1 if self.lean else 2))
-        joined = [width] * blocks if self.lean else [rising + width] + [width + s for s in skips[-2::-1]]
-        self.up = nn.ModuleList(block(channels, width, attends) for channels in joined)
-
-    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
-        apply = partial(run, checkpointing=self.checkpointing)
-        skips = [features]
-        for block in self.down:
-            features = apply(block, features, embedding)
-            skips.append(features)
-        if self.coarser is None:
-            for block in self.middle:
-                features = apply(block, features, embedding)
-        else:
-            features = self.upsample(self.coarser(self.downsample(features), embedding))
-        for block in self.up:
-            features = features + skips.pop() if self.lean else torch.cat([features, skips.pop()], 1)
-            features = apply(block, features, embedding)
-        return features
+LEAST_WIDTH = {"tiny": 32, "small": 64, "base": 96, "cifar": 128}
 
 
 class UNet(nn.Module):
@@ -113,13 +70,19 @@ class UNet(nn.Module):
         self.patch, width = self.options["patch"], self.options["width"]
         self.reduction = 2 ** (len(self.options["multipliers"]) - 1)
         values = shape[0] * self.patch**2
-        embedding_width = (2 if self.options["layout"] == "lean" else 4) * width
+        lean = self.options["layout"] == "lean"
+        embedding_width = (2 if lean else 4) * width
+        rows, columns = (round_up(side / self.patch, self.reduction) for side in shape[1:])
 
         self.conditioner = Conditioner(embedding_width, classes, text_width, time_features=width)
-        self.stem = convolution(values, width)
-        self.levels = Level(width, 0, embedding_width, self.options)
-        finest = self.levels.width
-        self.head = nn.Sequential(group_norm(finest), nn.SiLU(), zeroed(convolution(finest, outputs * values)))
+        self.stem = convolution(values, width * self.options["multipliers"][0] if lean else width)
+        self.levels = (
+            LeanLevel((rows, columns), 0, embedding_width, self.options)
+            if lean
+            else Level(width, 0, embedding_width, self.options)
+        )
+        last = zeroed(convolution(self.levels.width, outputs * values))
+        self.head = last if lean else nn.Sequential(group_norm(self.levels.width), nn.SiLU(), last)
 
     def forward(self, x: Tensor, t: Tensor, cond: Condition) -> Tensor:
         embedding = F.silu(self.conditioner(t, cond))

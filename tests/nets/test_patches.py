@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.testing import assert_close
 
-from fmrun.nets.convolutions import Upsample
+from fmrun.nets.convolutions import doubled
 from fmrun.nets.layers import rotate
 from fmrun.nets.patches import grid_waves, patchify, unpatchify
 
@@ -28,5 +28,5 @@ def test_rotary_scores_depend_on_the_offset_alone():
 
 
 def test_upsampling_repeats_the_nearest_pixel():
-    upsample, features = Upsample(4, 8, lean=False), torch.randn(2, 4, 3, 5)
-    assert_close(upsample(features), upsample.after(F.interpolate(features, scale_factor=2)))
+    features = torch.randn(2, 4, 3, 5)
+    assert_close(doubled(features), F.interpolate(features, scale_factor=2))

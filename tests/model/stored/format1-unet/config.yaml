@@ -100,6 +100,7 @@ eval:
   features: auto
   weights: null
   resolution: null
+  reference_nfe: null
   geometry: true
   likelihood: false
   samples: null
@@ -143,7 +144,7 @@ reflow:
   rounds: 1
   pairs: null
   pair_share: 0.3
-  nfe: 8
+  nfe: null
   inverted: 0.0
   guidance: 1.0
   distill: null

@@ -1,0 +1,69 @@
+"""The levels of DDPM's U-Net (Ho et al., arXiv 2006.11239)."""
+
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from fmrun.nets.convolutions import SelfAttention, convolution, doubled, group_norm
+from fmrun.nets.layers import run, zeroed
+from fmrun.nets.options import Options
+
+
+class ResidualBlock(nn.Module):
+    """Two convolutions, between which the embedding shifts the features, and optionally attention."""
+
+    def __init__(self, inputs: int, width: int, attends: bool, *, embedding_width: int, dropout: float) -> None:
+        super().__init__()
+        self.first = nn.Sequential(group_norm(inputs), nn.SiLU(), convolution(inputs, width))
+        self.shift = nn.Linear(embedding_width, width)
+        self.second = nn.Sequential(
+            group_norm(width), nn.SiLU(), nn.Dropout(dropout), zeroed(convolution(width, width))
+        )
+        self.shortcut = nn.Identity() if inputs == width else nn.Conv2d(inputs, width, 1)
+        self.attention = SelfAttention(width) if attends else nn.Identity()
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        hidden = self.first(features) + self.shift(embedding)[..., None, None]
+        return self.attention(self.shortcut(features) + self.second(hidden))
+
+
+class Level(nn.Module):
+    """One resolution: blocks on the way down, all coarser levels or else the middle, blocks on the way up.
+
+    The level's input and each block's output on the way down are concatenated to the input of one on the way up.
+    """
+
+    def __init__(self, inputs: int, level: int, embedding_width: int, options: Options) -> None:
+        super().__init__()
+        self.checkpointing = options["checkpointing"]
+        self.width = rising = width = options["width"] * options["multipliers"][level]
+        attends = level in options["attention"]
+        block = partial(ResidualBlock, embedding_width=embedding_width, dropout=options["dropout"])
+        skips = [inputs] + [width] * options["blocks"]
+        self.down = nn.ModuleList(block(skip, width, attends) for skip in skips[:-1])
+        self.coarser: Level | None = None
+        if level + 1 < len(options["multipliers"]):
+            self.downsample = convolution(width, width, stride=2)
+            self.coarser = Level(width, level + 1, embedding_width, options)
+            rising = self.coarser.width
+            self.upsample = convolution(rising, rising)
+        else:
+            self.middle = nn.ModuleList([block(width, width, True), block(width, width, False)])
+        joined = [rising + width] + [width + skip for skip in skips[-2::-1]]
+        self.up = nn.ModuleList(block(channels, width, attends) for channels in joined)
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        apply = partial(run, checkpointing=self.checkpointing)
+        skips = [features]
+        for block in self.down:
+            features = apply(block, features, embedding)
+            skips.append(features)
+        if self.coarser is None:
+            for block in self.middle:
+                features = apply(block, features, embedding)
+        else:
+            features = self.upsample(doubled(self.coarser(self.downsample(features), embedding)))
+        for block in self.up:
+            features = apply(block, torch.cat([features, skips.pop()], 1), embedding)
+        return features

@@ -1,0 +1,80 @@
+"""The levels of the lean U-Net, which is shaped to learn the most in minutes."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fmrun.nets.convolutions import SelfAttention, convolution, doubled, group_norm
+from fmrun.nets.layers import run, zeroed
+from fmrun.nets.options import Options
+
+
+class LeanBlock(nn.Module):
+    """A 3x3 convolution that the embedding scales and shifts, then a 1x1. So shallow a network needs no norms."""
+
+    def __init__(self, width: int, embedding_width: int, attends: bool, dropout: float) -> None:
+        super().__init__()
+        self.first = convolution(width, width)
+        self.modulation = nn.Linear(embedding_width, 2 * width)
+        self.second = nn.Sequential(nn.SiLU(), nn.Dropout(dropout), zeroed(nn.Conv2d(width, width, 1)))
+        self.attention = SelfAttention(width) if attends else nn.Identity()
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        shift, scale = self.modulation(embedding)[..., None, None].chunk(2, 1)
+        return self.attention(features + self.second(torch.addcmul(shift, self.first(features), 1 + scale)))
+
+
+class Overview(nn.Module):
+    """A perceptron over the whole grid. It learns a picture's layout far sooner than attention does."""
+
+    def __init__(self, width: int, positions: int, embedding_width: int) -> None:
+        super().__init__()
+        channels, hidden = max(1, width // 8), 2 * width
+        self.norm = group_norm(width)
+        self.squeeze = nn.Linear(width, channels)
+        self.gather = nn.Linear(positions * channels, hidden)
+        self.modulation = nn.Linear(embedding_width, 2 * hidden)
+        self.mix = nn.Linear(hidden, hidden)
+        self.scatter = nn.Linear(hidden, positions * channels)
+        self.expand = zeroed(nn.Linear(channels, width))
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        grid = self.squeeze(self.norm(features).permute(0, 2, 3, 1))
+        shift, scale = self.modulation(embedding).chunk(2, 1)
+        hidden = torch.addcmul(shift, self.gather(grid.flatten(1)), 1 + scale)
+        hidden = hidden + self.mix(F.silu(hidden))
+        return features + self.expand(self.scatter(F.silu(hidden)).view_as(grid)).permute(0, 3, 1, 2)
+
+
+class LeanLevel(nn.Module):
+    """One resolution: blocks, then all coarser levels or else the overview as a residual, then blocks again."""
+
+    def __init__(self, grid: tuple[int, int], level: int, embedding_width: int, options: Options) -> None:
+        super().__init__()
+        self.checkpointing, (rows, columns) = options["checkpointing"], grid
+        self.width = width = options["width"] * options["multipliers"][level]
+        block = partial(LeanBlock, width, embedding_width, level in options["attention"], options["dropout"])
+        self.position = nn.Parameter(torch.zeros(rows * columns * width))  # flat, so that Muon leaves it alone
+        self.down = nn.ModuleList(block() for _ in range(options["blocks"]))
+        self.coarser: LeanLevel | None = None
+        if level + 1 < len(options["multipliers"]):
+            self.coarser = LeanLevel((rows // 2, columns // 2), level + 1, embedding_width, options)
+            self.downsample = convolution(width, self.coarser.width, stride=2)
+            self.upsample = nn.Conv2d(self.coarser.width, width, 1)
+        else:
+            self.overview = Overview(width, rows * columns, embedding_width)
+        self.up = nn.ModuleList(block() for _ in range(options["blocks"]))
+
+    def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
+        features = features + self.position.view(1, *features.shape[2:], -1).permute(0, 3, 1, 2).to(features.dtype)
+        for block in self.down:
+            features = run(block, features, embedding, checkpointing=self.checkpointing)
+        if self.coarser is None:
+            features = self.overview(features, embedding)
+        else:
+            features = features + doubled(self.upsample(self.coarser(self.downsample(features), embedding)))
+        for block in self.up:
+            features = run(block, features, embedding, checkpointing=self.checkpointing)
+        return features
