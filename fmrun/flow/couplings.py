@@ -78,8 +78,8 @@ def sharpness(n: int, dimensions: int) -> float:
     if n < 96:
         return 0.0
     if dimensions > 8:
-        return max(16 / n, 0.015)
-    return min(16, 1024 / n) / n
+        return max(3 / n, 0.01)
+    return 128 / n**2
 
 
 def sample_plan(plan: Tensor, generator: torch.Generator | None = None) -> Tensor:

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from fmrun.errors import UserError, require
 
-ANNEALING = 4.0
-SWEEPS_PER_KERNEL = 10
+SWEEPS_PER_LEVEL, SWEEPS_PER_CHECK = 4, 30
+OVERSHOOT = 1.6  # over-relaxed sweeps converge several times sooner (Thibault et al., arXiv 1711.01851)
 SINKHORN_TOLERANCE = 1e-2
 SINKHORN_SWEEPS = 20_000
 
@@ -15,7 +15,7 @@ def squared_distances(x0: Tensor, x1: Tensor) -> Tensor:
     """|x0_i - x1_j|^2 up to a constant per row and per column, which no plan depends on."""
     precise = torch.float64 if x0[0].numel() <= 64 or x0.dtype == torch.float64 else torch.float32
     first, second = (x.flatten(1).to(precise) for x in (x0, x1))
-    return (-2 * (first - first.mean(0))) @ (second - second.mean(0)).T
+    return ((first - first.mean(0)) @ (second - second.mean(0)).T).mul_(-2)
 
 
 def balance(cost: Tensor, columns: Tensor, epsilon: float, sweeps: int) -> tuple[Tensor, Tensor]:
@@ -37,12 +37,24 @@ def balance(cost: Tensor, columns: Tensor, epsilon: float, sweeps: int) -> tuple
 
 
 def anneal(cost: Tensor, epsilon: float) -> Tensor:
-    """Rough column potentials for `epsilon`, by lowering it from the spread of the costs."""
-    columns = cost.new_zeros(len(cost))
-    current = float(cost[:64].std())
-    while (current := current / ANNEALING) > epsilon:
-        columns, _ = balance(cost, columns, current, SWEEPS_PER_KERNEL)
-    return columns
+    """Rough column potentials for `epsilon`, by lowering it from the spread of the costs.
+
+    A plan's cube is the kernel for a third of its epsilon, so only the first level needs the costs.
+    """
+    current = float(cost[:64].std()) / 3
+    if current <= epsilon:
+        return cost.new_zeros(len(cost))
+    columns, plan = balance(cost, cost.new_zeros(len(cost)), current, 3)
+    while (current := current / 3) > epsilon:
+        kernel = plan.clamp_(min=1e-7).pow_(3)
+        u = kernel.sum(1).reciprocal_()
+        v = (u @ kernel).reciprocal_()
+        for _ in range(SWEEPS_PER_LEVEL):
+            u *= (kernel @ v).mul_(u).pow_(-OVERSHOOT)
+            v *= (u @ kernel).mul_(v).pow_(-OVERSHOOT)
+        columns += current * v.log()
+        plan = kernel.mul_(u[:, None]).mul_(v)
+    return columns.nan_to_num_(0, 0, 0)  # these only speed up a solver, so any finite ones are right
 
 
 def require_finite(cost: Tensor) -> None:
@@ -60,7 +72,8 @@ def assignment(cost: Tensor, sharpness: float = 0.0) -> Tensor:
     require_finite(cost)
     reduced = cost.double()
     if sharpness and (spread := float(cost[:64].std())) > 0:
-        reduced = reduced - anneal(cost.float(), sharpness * spread)
+        with torch.inference_mode():  # trims the overhead of its many small operations
+            reduced = reduced - anneal(cost.float(), sharpness * spread)
     _, columns = linear_sum_assignment(reduced.cpu().numpy())
     return torch.from_numpy(columns).argsort().to(cost.device)
 
@@ -70,9 +83,8 @@ def entropic_plan(cost: Tensor, epsilon: float, tolerance: float = SINKHORN_TOLE
     require_finite(cost)
     cost = cost.double()
     columns = anneal(cost, epsilon)
-    sweeps = 3 * SWEEPS_PER_KERNEL
-    for _ in range(SINKHORN_SWEEPS // sweeps):
-        columns, plan = balance(cost, columns, epsilon, sweeps)
+    for _ in range(SINKHORN_SWEEPS // SWEEPS_PER_CHECK):
+        columns, plan = balance(cost, columns, epsilon, SWEEPS_PER_CHECK)
         if (plan.sum(1) - 1).abs().max() <= tolerance:
             return plan / len(plan)
     raise UserError(
