@@ -1,10 +1,12 @@
 """Hand a command to Hydra, and each config that it composes to the launcher."""
 
 import os
+import re
 import secrets
 import sys
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -51,6 +53,13 @@ def run_command(command: str, words: list[str]) -> int:
     return status
 
 
+def one_pass(words: list[str]) -> AbstractContextManager[object]:
+    """Hydra composes everything twice, first to see if a config sets its mode. Of the built-in ones, experiments do."""
+    if any(re.match(r"\+|experiment=|hydra\.mode=|--config|-c[dnp]$", word) for word in words):
+        return nullcontext()
+    return patch("hydra._internal.hydra.Hydra.get_mode", return_value=None)
+
+
 def call_hydra(config_name: str, words: list[str], task: Callable[[DictConfig], Any]) -> None:
     failures: list[Exception] = []
 
@@ -63,7 +72,7 @@ def call_hydra(config_name: str, words: list[str], task: Callable[[DictConfig], 
 
     register_resolvers()
     # Hydra reads the process's arguments, and prints errors itself unless told to raise them.
-    with patch.object(sys, "argv", ["fmrun", *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+    with patch.object(sys, "argv", ["fmrun", *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"), one_pass(words):
         hydra.main("pkg://fmrun.conf", config_name, version_base="1.3")(main)()
     if failures:
         raise failures[0]
