@@ -6,5 +6,6 @@ defaults:
   - stage/eval@_here_
   - job
   - source@dataset: null
+  - experiment: null
 
 ckpt: null  # a run folder, a checkpoint file or an export

@@ -9,7 +9,7 @@ from fmrun.errors import require
 from fmrun.stages.job import Job
 
 MAKING_SAMPLES = {"nfe", "solver", "solvers", "grid", "shift", "straighten", "guidance", "guidance_interval"}
-NEEDING_A_MODEL = MAKING_SAMPLES | {"precision", "geometry", "likelihood"}
+NEEDING_A_MODEL = MAKING_SAMPLES | {"precision", "reference_nfe", "geometry", "likelihood"}
 
 
 def refuse_idle(typed: list[str], job: Job) -> None:

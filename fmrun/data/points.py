@@ -13,20 +13,20 @@ HELD_OUT = 10_000
 MOST_VALUES = 10**8
 
 
-def moons(size: int, scale: float) -> Dataset:
+def moons(size: int, scale: float, noise: float) -> Dataset:
     random, count = _generator(size)
     labels = random.randint(2, size=count)
     angle = random.uniform(0, np.pi, count)
     upper = np.stack([np.cos(angle) - 0.5, np.sin(angle) - 0.25], 1)
-    x = upper * (1 - 2 * labels[:, None]) + 0.05 * random.randn(count, 2)
+    x = upper * (1 - 2 * labels[:, None]) + _scatter(noise, random, count)
     return _cloud(x / 0.7, scale, labels, ("upper", "lower"))
 
 
-def gaussians8(size: int, scale: float) -> Dataset:
+def gaussians8(size: int, scale: float, noise: float) -> Dataset:
     random, count = _generator(size)
     labels = random.randint(8, size=count)
     angle = labels * np.pi / 4
-    x = 1.4 * np.stack([np.cos(angle), np.sin(angle)], 1) + 0.1 * random.randn(count, 2)
+    x = 1.4 * np.stack([np.cos(angle), np.sin(angle)], 1) + _scatter(noise, random, count)
     return _cloud(x, scale, labels, tuple(map(str, range(8))))
 
 
@@ -38,10 +38,10 @@ def checkerboard(size: int, scale: float) -> Dataset:
     return _cloud(x * math.sqrt(3) / 2, scale)
 
 
-def scurve(size: int, scale: float) -> Dataset:
+def scurve(size: int, scale: float, noise: float) -> Dataset:
     random, count = _generator(size)
     angle = random.uniform(-1.5 * np.pi, 1.5 * np.pi, count)
-    x = np.stack([np.sin(angle), np.sign(angle) * (np.cos(angle) - 1)], 1) + 0.05 * random.randn(count, 2)
+    x = np.stack([np.sin(angle), np.sign(angle) * (np.cos(angle) - 1)], 1) + _scatter(noise, random, count)
     return _cloud(x / 1.1, scale)
 
 
@@ -65,6 +65,11 @@ def mixture_parameters(dimensions: int, components: int, scale: float) -> tuple[
     deviations = random.uniform(0.06, 0.14, components)
     spread = math.sqrt(weights @ (np.square(means).mean(1) + np.square(deviations)))
     return weights, means * scale / spread, deviations * scale / spread
+
+
+def _scatter(noise: float, random: np.random.RandomState, count: int) -> np.ndarray:
+    require(noise >= 0, f"noise={noise!r} can't be negative.")
+    return noise * random.randn(count, 2)
 
 
 def _check_count(name: str, value: int, most: int) -> None:

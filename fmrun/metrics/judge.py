@@ -27,6 +27,10 @@ def default_count(data: Dataset, extractor: Extractor, device: torch.device | st
     return min(network_count if extractor.is_network else 2000, len(data.train))
 
 
+def check_count(n: int) -> None:
+    require(n >= FEWEST, f"n={n} is too few samples to score. Use at least {FEWEST}.")
+
+
 class Judge:
     """Scores sets of `n` samples, and knows what real examples score in their place.
 
@@ -36,7 +40,7 @@ class Judge:
     """
 
     def __init__(self, data: Dataset, extractor: Extractor, n: int, seed: int) -> None:
-        require(n >= FEWEST, f"n={n} is too few samples to score. Use at least {FEWEST}.")
+        check_count(n)
         require(
             len(data.train) >= 2 * FEWEST,
             f"Scoring needs at least {2 * FEWEST} training examples, and the dataset has {len(data.train)}.",

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -94,9 +95,13 @@ def requested(
         encoder = TextEncoder(condition["encoder"], condition["max_tokens"], device, condition["truncate"])
         encoder.tokenize(texts)
 
+        @lru_cache(maxsize=1)  # a few prompts recur in every batch
+        def embed(distinct: tuple[int, ...]) -> Cond:
+            return encoder([texts[key] for key in distinct])
+
         def encode(keys: np.ndarray) -> Cond:
             distinct, places = np.unique(keys, return_inverse=True)
-            return {name: value[places] for name, value in encoder([texts[key] for key in distinct]).items()}
+            return {name: value[places] for name, value in embed(tuple(distinct)).items()}
 
         return Conditions(lambda i: i % len(texts), encode, texts)
     return Conditions()

@@ -23,7 +23,7 @@ from fmrun.world import World
 STAGES = {
     "train": "fmrun.stages.train:Training",
     "sample": "fmrun.stages.sample:Sampling",
-    "eval": "fmrun.stages.evaluate:Evaluation",
+    "eval": "fmrun.stages.evaluate:evaluation",
     "reflow": "fmrun.stages.reflow:Reflow",
     "tune": "fmrun.stages.tune:Tuning",
     "report": "fmrun.stages.publish:Report",

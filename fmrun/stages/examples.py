@@ -10,24 +10,28 @@ from fmrun.errors import UserError, require
 from fmrun.model.registry import build
 
 
-def read_examples(path: str, key: str, shape: Sequence[int] | None, columns: Sequence[str] = ()) -> np.ndarray:
-    """Every example of an array, a table or a folder of pictures, in order. `shape` is that of one, if known."""
-    file = Path(path)
+def read_examples(path: str, key: str, like: np.ndarray, columns: Sequence[str] = ()) -> np.ndarray:
+    """Every example of an array, a table or a folder of pictures, in order. Each must be of the kind of `like`."""
+    file, shape = Path(path), like.shape
     require(file.exists(), f"{key}={path!r} doesn't exist.")
     if (file / "samples.npz").exists():
         file /= "samples.npz"
     if file.is_dir():
-        size = {"size": list(shape[:2]), "channels": shape[2]} if shape and len(shape) == 3 else {}
+        size = {"size": list(shape[:2]), "channels": shape[2]} if len(shape) == 3 else {}
         x = build("dataset", {"name": "folder", "path": path, "holdout": 0, "skip_unreadable": False, **size}).x
     elif file.suffix.lower() in (".npy", ".npz"):
         x = read_array(file, key)
     else:
         x = build("dataset", {"name": "table", "path": path, "holdout": 0, "columns": list(columns) or None}).x
-    if shape and x.shape[1:] == (*shape[:-1],) and shape[-1] == 1:
+    if x.shape[1:] == shape[:-1] and shape[-1] == 1:
         x = x[..., None]
     require(
-        shape is None or list(x.shape[1:]) == list(shape),
-        f"{key}={path!r} holds examples of shape {list(x.shape[1:])}, but {list(shape or ())} is needed.",
+        x.shape[1:] == shape,
+        f"{key}={path!r} holds examples of shape {list(x.shape[1:])}, but {list(shape)} is needed.",
+    )
+    require(
+        x.dtype == np.uint8 or like.dtype != np.uint8,
+        f"{key}={path!r} holds {x.dtype}, but pictures must be uint8, from 0 to 255.",
     )
     return x
 

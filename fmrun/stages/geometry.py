@@ -19,7 +19,7 @@ from fmrun.progress import Progress
 from fmrun.world import World, batches
 
 STEPS = 64
-MOST_PATHS, ADAPTIVE_BATCH = 2048, 16
+MOST_PATHS, ADAPTIVE_BATCH = 4096, 16
 EXACT_UP_TO = 16  # dimensions
 NOISE_STREAM = 2**20  # beyond any SDE step's
 
@@ -28,8 +28,7 @@ def measure_geometry(model: Model, draws: Draws, n: int, batch_size: int) -> dic
     count = min(n, model.batch_size, MOST_PATHS)
     states = draws.trajectory(Sampler(Multistep(), shifted_grid(STEPS)), count, batch_size)
     found = {"paths": count, **measure_paths(states)}
-    data = model.data
-    if len(model.spec.shape) == 1 and len(data.train) >= count:
+    if len(model.spec.shape) == 1 and len((data := model.data).train) >= count:
         real = torch.from_numpy(data.x[data.shuffled()[:count]])
         x0, x1 = states[0].cpu(), model.codec.encode(real)
         found["normalised_path_energy"] = normalised_path_energy(found["path_energy"], x0, x1)

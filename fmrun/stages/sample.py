@@ -60,11 +60,7 @@ class Sampling:
 
     def read_starts(self, path: str, codec: Codec) -> Starts:
         own = codec.decode(torch.zeros(1, *self.model.spec.shape, device=self.model.device))
-        x = read_examples(path, "start", own.shape[1:], codec.columns)
-        require(
-            x.dtype == np.uint8 or own.dtype != torch.uint8,
-            f"start={path!r} holds {x.dtype}, but pictures must be uint8, from 0 to 255.",
-        )
+        x = read_examples(path, "start", own[0].cpu().numpy(), codec.columns)
         device = self.model.device
         return Starts(lambda part: codec.encode(torch.tensor(x[part.start : part.stop], device=device)), len(x))
 

@@ -126,6 +126,7 @@ class EvalSettings(Solving):
     features: str
     weights: File | None
     resolution: PositiveInt | None
+    reference_nfe: Nfe | None
     geometry: bool
     likelihood: bool | Literal["exact", "hutchinson"]
     samples: File | None

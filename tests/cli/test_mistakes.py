@@ -55,6 +55,7 @@ from tests.commands import TINY, samples
         ("sample ckpt=RUN invert=true", "start=FILE"),
         ("eval", "ckpt=RUN"),
         ("eval ckpt=RUN solver=[euler,oiler]", "no solver 'oiler'"),
+        ("eval ckpt=RUN features=none", "Give reference_nfe"),
         ("eval ckpt=RUN dataset=digits", "shape"),
         ("eval samples=x.npy dataset=moons guidance=2", "doesn't apply to samples="),
         ("sample ckpt=RUN +solver.order=3", "takes no options"),

@@ -59,3 +59,14 @@ def test_a_chain_is_done_once_and_reported(fmrun, capsys):
     assert capsys.readouterr().out.count("Already done") == 4
     assert read_json(out / "4-eval/eval.json")["model"] == student
     assert "reflow" in (fmrun("report", f"runs={out}") / "table.csv").read_text()
+
+
+def test_the_solver_error_is_the_distance_from_an_accurate_solve(fmrun, trained):
+    model = library.load(trained)
+    expected = np.sqrt(np.square(model.sample(30, 4, solver="euler") - model.sample(30, 100)).mean())
+    words = [f"ckpt={trained}", "solver=euler", "nfe=[4,32]", "n=30", "batch_size=7", "reference_nfe=100"]
+    for features in ("raw", "none"):
+        few, many = read_json(fmrun("eval", *words, f"features={features}") / "eval.json")["rows"]
+        assert few["solver_error"] == pytest.approx(expected, rel=1e-3)
+        assert many["solver_error"] < expected / 4
+        assert ("w2" in few) == (features == "raw")

@@ -80,7 +80,7 @@ def read_folders(root: Path) -> Findings:
 
 
 def _evaluation(_: Path, record: Evaluation) -> Evaluation:
-    if missing := {"model", "ckpt", "samples", "n", "primary", "protocol", "floor", "rows"} - record.keys():
+    if missing := {"model", "ckpt", "samples", "n", "seed", "primary", "protocol", "floor", "rows"} - record.keys():
         raise ValueError(f"it lacks {', '.join(sorted(missing))}")
     return record
 

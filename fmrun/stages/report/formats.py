@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Callable, Sequence
 
+from fmrun.files import as_cell
 from fmrun.stages.report.tables import Table
 from fmrun.stages.report.variants import Variant, columns_of
 
@@ -24,8 +25,8 @@ def to_csv(variants: Sequence[Variant], tables: Sequence[Table]) -> str:
     for variant in variants:
         rows = [(table, row) for table in tables for row in table.rows if row.variant is variant]
         for solver in dict.fromkeys(row.solver for _, row in rows if row.solver is not None) or [""]:
-            record: dict[str, object] = {key: _inert(variant.settings.get(key, "")) for key in settings}
-            record["solver"] = _inert(solver)
+            record: dict[str, object] = {key: as_cell(variant.settings.get(key, "")) for key in settings}
+            record["solver"] = as_cell(solver)
             for table, row in rows:
                 if row.solver in (solver, None):
                     suffix = f" [{table.protocol}]" if table.protocol else ""
@@ -39,7 +40,7 @@ def to_csv(variants: Sequence[Variant], tables: Sequence[Table]) -> str:
             records.append(record)
     names = list(dict.fromkeys(name for record in records for name in record))
     text = io.StringIO()
-    csv.writer(text).writerows([map(_inert, names), *(map(record.get, names) for record in records)])
+    csv.writer(text).writerows([map(as_cell, names), *(map(record.get, names) for record in records)])
     return text.getvalue()
 
 
@@ -91,9 +92,3 @@ def _markdown(text: str) -> str:
 
 def _latex(text: str) -> str:
     return " ".join(text.split()).translate(LATEX_ESCAPES)
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless a quote comes first."""
-    is_number = re.fullmatch(r"-[\d.]+(e[-+]?\d+)?", text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and not is_number else text

@@ -17,7 +17,7 @@ from fmrun.stages.report.settings import flatten, shared
 from fmrun.stages.report.tables import geometry_table, score_table, training_table
 from fmrun.stages.report.variants import Variant, columns_of, gather, is_cryptic
 
-PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall")
+PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "solver_error")
 
 
 def report(runs: Path, out: Path) -> Path:
@@ -32,7 +32,7 @@ def report(runs: Path, out: Path) -> Path:
     training = training_table(variants)
     trained = [row.variant for row in training.rows]
 
-    headline = [table for section in sections for table in (section["scores"], section["geometry"])]
+    headline = [table for section in sections for table in (*section["scores"], section["geometry"])]
     headline = [table for table in (*headline, training) if table.rows]
     others = [table for section in sections for table in section["others"]]
     _write(out / "table.csv", formats.to_csv(variants, headline + others).encode())
@@ -66,12 +66,13 @@ def report(runs: Path, out: Path) -> Path:
 def _section(comparison: Comparison, out: Path) -> dict[str, Any]:
     """One protocol's part of the page."""
     primary = comparison.primary
+    leading = [metric for metric in comparison.metrics if metric in (primary, "solver_error")]
     plotted = [metric for metric in comparison.metrics if metric in (primary, *PLOTTED_BESIDE_THE_HEADLINE)]
     return {
         "dataset": shared([variant.settings for variant in comparison.evaluations]).get("dataset"),
         "protocol": flatten(comparison.protocol),
-        "scores": score_table(comparison, primary),
-        "others": [score_table(comparison, metric) for metric in comparison.metrics if metric != primary],
+        "scores": [score_table(comparison, metric) for metric in leading],
+        "others": [score_table(comparison, metric) for metric in comparison.metrics if metric not in leading],
         "geometry": geometry_table(comparison),
         "figures": {
             metric: _publish(figures.quality_figure(comparison, metric), out / _figure_name(comparison, metric))

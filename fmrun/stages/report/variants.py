@@ -33,7 +33,10 @@ def gather(found: Findings) -> list[Variant]:
         if all(run.model != other.model for _, other in variant.runs):
             seed = tuple(str(each.config.get("seed")) for each in lineage)
             variant.runs.append((seed, run))
-            variant.evaluations += [(seed, each) for each in found.evaluations if each["model"] == run.model]
+            for each in found.evaluations:
+                if each["model"] == run.model:
+                    # An imported model wasn't trained here, so its seeds are those of its noise.
+                    variant.evaluations.append(((str(each["seed"]),) if run.command == "import" else seed, each))
 
     strays: dict[str, Variant] = {}
     for evaluation in found.evaluations:

@@ -21,6 +21,7 @@ dataset:
   name: moons
   size: 200
   scale: 1.0
+  noise: 0.05
 source:
   name: gaussian
 interpolant:
@@ -95,6 +96,7 @@ eval:
   features: auto
   weights: null
   resolution: null
+  reference_nfe: null
   geometry: true
   likelihood: false
   samples: null
@@ -138,7 +140,7 @@ reflow:
   rounds: 1
   pairs: null
   pair_share: 0.3
-  nfe: 8
+  nfe: null
   inverted: 0.0
   guidance: 1.0
   distill: null
