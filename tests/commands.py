@@ -1,14 +1,17 @@
 """Fixtures that run the real command line."""
 
+import io
 import json
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from itertools import count
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from PIL import Image
 
 from fmrun.cli.main import run
@@ -20,6 +23,13 @@ def start(*words, **options):
     """The command in a process of its own."""
     command = [sys.executable, "-m", "fmrun", *map(str, words)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def settings_of(*words):
+    """What a command would run with."""
+    with redirect_stdout(io.StringIO()) as text:
+        assert run([*words, "--cfg", "job", "--resolve"]) == 0
+    return yaml.safe_load(text.getvalue())
 
 
 def wait_for(path, process):

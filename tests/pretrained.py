@@ -49,3 +49,40 @@ def tiny_autoencoder(tmp_path_factory) -> Path:
             norm_num_groups=4,
         ).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def seeded_inception(tmp_path_factory):
+    """torch-fidelity's network with random weights, and the file that holds them."""
+    from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3, FeatureExtractorInceptionV3
+
+    torch.manual_seed(0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(torch, "load", lambda *_, **__: None)
+        patch.setattr(FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
+        network = FeatureExtractorInceptionV3("seeded", ["2048"], feature_extractor_weights_path="none")
+    for weight in network.parameters():
+        if weight.ndim == 4:
+            weight.mul_(6**0.5)  # He's scale, at which the picture still matters in the last layer
+    path = tmp_path_factory.mktemp("inception") / Path(URL_INCEPTION_V3).name
+    torch.save(network.state_dict(), path)
+    return network, path
+
+
+def tiny_pipeline(folder, prediction="epsilon", **changes):
+    import diffusers
+
+    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "block_out_channels": [8]}
+    unet = diffusers.UNet2DModel(**{"sample_size": 8, "layers_per_block": 1, "norm_num_groups": 4} | blocks | changes)
+    scheduler = diffusers.DDPMScheduler(num_train_timesteps=100, beta_end=0.1, prediction_type=prediction)
+    diffusers.DDPMPipeline(unet, scheduler).save_pretrained(folder)
+    return unet.eval(), scheduler
+
+
+@pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory) -> Path:
+    from transformers import Dinov2Config, Dinov2Model
+
+    folder = tmp_path_factory.mktemp("dinov2")
+    Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6)).save_pretrained(folder)
+    return folder

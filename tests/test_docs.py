@@ -1,39 +1,99 @@
-"""The manual's commands are accepted, and its code runs."""
+"""The manual's commands and code run."""
 
-import re
-import shlex
+import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
+from fmrun.cli.help import CONF
 from fmrun.cli.main import run
-from tests.commands import TINY, read_json
+from fmrun.metrics import dinov2
+from tests.commands import TINY, read_json, settings_of
+from tests.manual import PAGES, ROOT, blocks, commands, reduced
+from tests.pretrained import tiny_pipeline
+from tests.public import PICTURES, write_cifar_files
 
-ROOT = Path(__file__).parent.parent
 LIBRARY = ROOT / "docs/library.md"
+PICTURE_RUN = ["dataset=folder", "dataset.path=~/photos"]
+# What RUN stands for, by the first of these words in a command.
+RUNS = {
+    "prompt=": [*PICTURE_RUN, "condition=text", "condition.encoder=google-t5/t5-small"],
+    "features=": PICTURE_RUN,
+    "invert=": ["dataset.size=99"],
+    "": ["dataset=gaussians8", "dataset.size=99", "condition=class"],
+}
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+@pytest.fixture
+def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, tiny_dinov2, seeded_inception):
+    """A folder with the files that the manual names, and small models under the names of published ones."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(dinov2, "_download", lambda name: tiny_dinov2)
+    links = {"photos": pictures, "FILE": seeded_inception[1], "google-t5/t5-small": tiny_text_encoder}
+    for name, target in (links | {"stabilityai/sd-vae-ft-mse": tiny_autoencoder}).items():
+        Path(name).parent.mkdir(exist_ok=True)
+        Path(name).symlink_to(target)
+    tiny_pipeline("google/ddpm-cifar10-32")
+    write_cifar_files(tmp_path)
+    points = np.random.default_rng(0).normal(size=(30, 2))
+    np.save("points.npy", points)
+    np.save("drawn.npy", PICTURES)
+    Path("penguins.csv").write_text("mass,bill,species\n" + "".join(f"{a},{b},{a > 0}\n" for a, b in points))
 
 
-def commands(page):
-    lines = [line for block in blocks(page, r"\w*") for line in block.splitlines() if line.startswith("fmrun ")]
-    return [shlex.split(line, comments=True)[1:] for line in lines]
+def carry_out(words):
+    line = " ".join(words)
+    words = [word.replace("FILE_OR_FOLDER", "drawn.npy").replace("=DIR", "=outputs") for word in reduced(words)]
+    words += ["dataset.path=cifar-10-batches-py"] * ("dataset=cifar10" in line)
+    words += ["features=raw"] * ("samples=" in line) + ["nfe=1"] * ("features=" in line)
+    if "=RUN" in line:
+        number, settings = next(found for found in enumerate(RUNS.items()) if found[1][0] in line)
+        if not Path(f"run{number}").exists():
+            assert run(reduced(["train", *settings[1], f"out=run{number}"])) == 0
+        shutil.rmtree("RUN", ignore_errors=True)
+        shutil.copytree(f"run{number}", "RUN")
+    assert run(words) == 0, line
 
 
-@pytest.mark.parametrize(
-    "page", sorted({ROOT / "README.md", *ROOT.glob("docs/*.md")} - {LIBRARY}), ids=lambda p: p.name
-)
-def test_commands_name_real_settings(page, capsys):
-    for command, *words in commands(page):
-        if any(word.startswith(("resume=", "--help")) for word in words):
-            continue
-        if "-m" in words:  # Hydra prints one job's settings, so take each sweep's first value
-            words = [re.sub(r"^([\w.]+=[\w.]+),.*", r"\1", word) for word in words if word != "-m" and "(" not in word]
-        assert run([command, *words, "--cfg", "job"]) == 0, capsys.readouterr().err
+@pytest.mark.parametrize("page", [page for page in PAGES if page != LIBRARY and commands(page)], ids=lambda p: p.name)
+def test_commands_run(page, desk):
+    for words in commands(page):
+        if "hydra/launcher=submitit_slurm" in words:  # needs a cluster
+            assert settings_of(*(word for word in reduced(words) if word != "-m"))["seed"] == 2
+        else:
+            carry_out(words)
+
+
+EXPERIMENTS = {
+    "schrodinger_bridge": "",
+    "cifar10": "dataset.path=cifar-10-batches-py architecture.size=cifar",
+    "latent_dit": "dataset.path=photos dataset.size=16 architecture.size=B architecture.heads=1 architecture.depth=1",
+    "results/paths": "dataset=digits interpolant=vp seed=0 then=[eval] eval.reference_nfe=8",
+    "results/dimensions": "dataset.dimensions=16 seed=0 then=[eval]",
+    "results/gaussian_to_ring": "coupling=ot seed=0 then=[eval]",
+    "results/moons_to_ring": "coupling=ot seed=0 then=[eval]",
+    "results/reflow": "seed=0 then=[eval,reflow,eval]",
+    "results/ddpm": "ckpt=ddpm reference_nfe=50 seed=0",
+}
+
+
+@pytest.mark.parametrize("file", sorted((CONF / "experiment").rglob("*.yaml")), ids=lambda file: file.stem)
+def test_experiments_run(file, desk):
+    name = str(file.relative_to(CONF / "experiment").with_suffix(""))
+    if imported := name == "results/ddpm":
+        assert run(["import", "model=google/ddpm-cifar10-32", "out=ddpm"]) == 0
+    carry_out(["eval" if imported else "train", f"experiment={name}", *EXPERIMENTS[name].split()])
+    assert run(["report", "runs=."]) == 0
+
+
+def test_the_network_example():
+    names = {}
+    exec(*blocks(ROOT / "docs/networks.md", "python"), names)
+    assert names["output"].shape == (4, 3, 32, 32) and names["twin"].options == names["net"].options
 
 
 def test_the_library_examples(trained):

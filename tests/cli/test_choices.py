@@ -38,12 +38,6 @@ def test_all_solvers_and_grids_agree(fmrun, trained):
         assert np.abs(drawn - truth).mean() < 0.01
 
 
-@pytest.mark.parametrize("name", ["cifar10", "latent_dit"])
-def test_experiments_compose(name, capsys):
-    assert run(["train", f"experiment={name}", "--cfg", "job"]) == 0
-    assert "logit_normal" in capsys.readouterr().out
-
-
 @pytest.mark.parametrize("group", OPTIONS)
 def test_every_config_file_has_its_code(group):
     files = {path.stem for path in (CONF / group).glob("*.yaml")}

@@ -1,4 +1,3 @@
-import gzip
 import inspect
 import pickle
 import pkgutil
@@ -16,10 +15,10 @@ import yaml
 from fmrun.data import named, points
 from fmrun.data.catalog import READERS
 from fmrun.errors import UserError
+from fmrun.model.registry import build
+from tests.public import LABELS, PICTURES, write_cifar_files, write_idx_files
 
 CONF = Path(__file__).parents[2] / "conf/source"
-PICTURES = np.random.default_rng(0).integers(0, 256, (12, 32, 32, 3), np.uint8)
-LABELS = np.arange(12, dtype=np.uint8) % 10
 
 
 @pytest.mark.parametrize("name", READERS)
@@ -29,8 +28,11 @@ def test_each_yaml_lists_its_readers_options(name):
     assert set(options) == set(inspect.signature(pkgutil.resolve_name(READERS[name])).parameters)
 
 
-@pytest.mark.parametrize("cloud", [points.moons, points.gaussians8, points.checkerboard, points.scurve])
-def test_clouds_are_centred_and_follow_their_scale(cloud):
+@pytest.mark.parametrize("name", ["moons", "gaussians8", "checkerboard", "scurve"])
+def test_clouds_are_centred_and_follow_their_scale(name):
+    def cloud(size, scale):
+        return build("dataset", yaml.safe_load((CONF / f"{name}.yaml").read_text()) | {"size": size, "scale": scale})
+
     data = cloud(5000, 3.0)
     assert (len(data.train), len(data.test)) == (5000, 10_000)
     assert np.abs(data.x.mean(0)).max() < 0.1 and data.x.var() == pytest.approx(9, rel=0.05)
@@ -51,14 +53,6 @@ def test_digits_are_scikit_learns():
     data, truth = named.digits(), load_digits()
     assert np.abs(data.x[..., 0] / 255 * 16 - truth.images).max() < 0.04
     assert np.array_equal(data.labels, truth.target)
-
-
-def write_idx_files(folder, suffix):
-    for part, rows in (("train", slice(9)), ("t10k", slice(9, None))):
-        for kind, values in (("images", PICTURES[rows, ..., 0]), ("labels", LABELS[rows])):
-            content = bytes([0, 0, 8, values.ndim]) + np.array(values.shape, ">u4").tobytes() + values.tobytes()
-            path = folder / f"{part}-{kind}-idx{values.ndim}-ubyte{suffix}"
-            path.write_bytes(gzip.compress(content) if suffix else content)
 
 
 @pytest.mark.parametrize("suffix", ["", ".gz"])
@@ -94,11 +88,7 @@ def test_a_download_happens_once(tmp_path, monkeypatch):
 
 
 def test_cifar_is_read_packed_or_not_and_runs_no_code(tmp_path):
-    folder = tmp_path / "cifar-10-batches-py"
-    folder.mkdir()
-    for name, rows in zip(named.CIFAR_BATCHES, np.arange(12).reshape(6, 2), strict=True):
-        batch = {"data": PICTURES[rows].transpose(0, 3, 1, 2).reshape(2, -1), "labels": LABELS[rows].tolist()}
-        (folder / name).write_bytes(pickle.dumps(batch, protocol=2))
+    folder = write_cifar_files(tmp_path)
     with tarfile.open(tmp_path / "cifar-10-python.tar.gz", "w:gz") as archive:
         archive.add(folder, folder.name)
     for path in (tmp_path, folder, tmp_path / "cifar-10-python.tar.gz"):

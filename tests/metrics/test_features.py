@@ -1,12 +1,10 @@
 import io
-from pathlib import Path
 from urllib.error import URLError
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
-from torch_fidelity.feature_extractor_inceptionv3 import URL_INCEPTION_V3, FeatureExtractorInceptionV3
 
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
@@ -34,22 +32,6 @@ def no_inception_download(monkeypatch):
         raise URLError("no route")
 
     monkeypatch.setattr(inception, "urlopen", refuse)
-
-
-@pytest.fixture(scope="module")
-def seeded_inception(tmp_path_factory):
-    """torch-fidelity's network with random weights, and the file that holds them."""
-    torch.manual_seed(0)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(torch, "load", lambda *_, **__: None)
-        patch.setattr(FeatureExtractorInceptionV3, "load_state_dict", lambda *_: None)
-        network = FeatureExtractorInceptionV3("seeded", ["2048"], feature_extractor_weights_path="none")
-    for weight in network.parameters():
-        if weight.ndim == 4:
-            weight.mul_(6**0.5)  # He's scale, at which the picture still matters in the last layer
-    path = tmp_path_factory.mktemp("inception") / Path(URL_INCEPTION_V3).name
-    torch.save(network.state_dict(), path)
-    return network, path
 
 
 def test_small_pictures_are_scaled_to_the_unit_interval():

@@ -8,16 +8,9 @@ import fmrun as library
 from fmrun.cli.main import run
 from fmrun.model.choice import Method
 from tests.commands import samples
+from tests.pretrained import tiny_pipeline
 
 diffusers = pytest.importorskip("diffusers")
-
-
-def tiny_pipeline(folder, prediction="epsilon", **changes):
-    blocks = {"down_block_types": ["DownBlock2D"], "up_block_types": ["UpBlock2D"], "block_out_channels": [8]}
-    unet = diffusers.UNet2DModel(**{"sample_size": 8, "layers_per_block": 1, "norm_num_groups": 4} | blocks | changes)
-    scheduler = diffusers.DDPMScheduler(num_train_timesteps=100, beta_end=0.1, prediction_type=prediction)
-    diffusers.DDPMPipeline(unet, scheduler).save_pretrained(folder)
-    return unet.eval(), scheduler
 
 
 @torch.no_grad()
