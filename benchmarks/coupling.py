@@ -31,7 +31,7 @@ def main():
     warnings.simplefilter("ignore")  # TorchCFM's solver gives up on large batches, and says so each time
     header("Exact OT", "fmrun, ms", "TorchCFM, ms", "Ratio", "Cost above POT's optimum")
     ours, theirs, ratios = ExactTransport(), OTPlanSampler("exact"), []
-    for name, data in (("2-D points", examples(moons(10_000, 1.0), 4096)), ("images", images(4096))):
+    for name, data in (("2-D points", examples(moons(10_000, 1.0, 0.05), 4096)), ("images", images(4096))):
         for n, rounds in ((128, 40), (256, 20), (1024, 5), (4096, 1)):
             x1 = data[:n]
             x0 = torch.randn_like(x1)

@@ -1,5 +1,6 @@
 """Training speed through `fmrun train`, beside the peers' loops. Arguments choose rows, as in `small cifar`."""
 
+import json
 import sys
 import tempfile
 from pathlib import Path
@@ -49,7 +50,7 @@ def ours(shape, steps, settings):
             f"dataset.path={folder}/x.npy",
             "architecture=unet" * ("architecture=dit" not in settings),
         ]
-        words += [*settings, "coupling=ot", f"steps={steps * every}", f"log_every={every}", f"compile={GPU}"]
+        words += [*settings, "coupling=ot", f"steps={steps * every}", f"log_every={every}"]
         finished = execute([*FMRUN, "train", *filter(None, words), f"out={folder}/run"])
         rows = read_rows(Path(folder, "run/metrics.csv"))[1:]
         model = fmrun.load(f"{folder}/run", "cpu")
@@ -60,10 +61,18 @@ def ours(shape, steps, settings):
     return list(rates), finished.megabytes, 3 * counter.get_total_flops()
 
 
-def peer(name, batch, steps, precision):
-    command = [sys.executable, "-m", "benchmarks.peers", name, str(batch), str(steps * (4 if GPU else 1)), precision]
-    finished = execute(command, PEER_ENVIRONMENT)
-    return list(batch / np.diff([float(line) for line in finished.output.split()])[1:]), finished.megabytes
+def peer_steps(name, shape, batch, steps, precision):
+    """The seconds of each step after the first two, and peak memory."""
+    arguments = [name, [shape[2], *shape[:2]], batch, steps * (4 if GPU else 1), precision]
+    finished = execute([sys.executable, "-m", "benchmarks.peers", json.dumps(arguments)], PEER_ENVIRONMENT)
+    return np.diff([float(line) for line in finished.output.split()])[1:], finished.megabytes
+
+
+def large_dit(ceiling):
+    rates, memory, flop = ours(
+        (32, 32, 3), 6, ["architecture=dit", "architecture.size=B", "batch_size=256", "compile=true"]
+    )
+    row("DiT-B/2", spread(rates), "", "", "", f"{median(rates) * flop / ceiling:.0%}", f"{memory:.0f}")
 
 
 def main(names):
@@ -78,13 +87,19 @@ def main(names):
         "Share of the ceiling",
         "Peak MB, fmrun and peer",
     )
-    for name in names or ROWS:
+    for name in names:
+        if name == "dit-b":
+            large_dit(ceiling)
+            continue
         title, batch, steps, shape, settings = ROWS[name]
         # Rows with settings of their own do the peer's work, so they take its batch size and its optimiser.
-        settings = settings and [*settings, f"batch_size={batch}", "optimizer=adamw"]
+        # They are compiled, as any run of such a network that is long enough to be of use is by default.
+        settings = settings and [*settings, f"batch_size={batch}", "optimizer=adamw", "compile=true"]
         rates, memory, flop = ours(shape, steps if settings else 5 * steps, settings)
-        theirs, their_memory = peer(name, batch, steps, "float32")
-        autocast = median(rates) / median(peer(name, batch, steps, "bfloat16")[0]) if REDUCED else "no bfloat16"
+        seconds, their_memory = peer_steps(name, shape, batch, steps, "float32")
+        theirs, autocast = batch / seconds, "no bfloat16"
+        if REDUCED:
+            autocast = median(rates) * median(peer_steps(name, shape, batch, steps, "bfloat16")[0]) / batch
         share = f"{median(rates) * flop / ceiling:.0%}"
         row(
             title,
@@ -95,10 +110,7 @@ def main(names):
             share,
             f"{memory:.0f}, {their_memory:.0f}",
         )
-    if GPU and not names:
-        rates, memory, flop = ours((32, 32, 3), 6, ["architecture=dit", "architecture.size=B", "batch_size=256"])
-        row("DiT-B/2", spread(rates), "", "", "", f"{median(rates) * flop / ceiling:.0%}", f"{memory:.0f}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:] or ROWS)

@@ -1,0 +1,50 @@
+"""TorchCFM's normalised path energy on the data, starts and measure of fmrun's: python -m benchmarks.energy RUN..."""
+
+import sys
+from collections import deque
+from itertools import islice
+from statistics import mean, stdev
+
+import torch
+from torchcfm.conditional_flow_matching import ConditionalFlowMatcher
+
+import fmrun
+from benchmarks import peers
+from benchmarks.harness import header, row
+from benchmarks.points import batches
+from fmrun.metrics.features import load_extractor
+from fmrun.metrics.geometry import measure_paths, normalised_path_energy
+from fmrun.metrics.judge import Judge
+from fmrun.stages.geometry import MOST_PATHS, STEPS
+
+TRAINING_STEPS = 4000  # twice fmrun's default
+MATCHERS = {"independent": ConditionalFlowMatcher(sigma=0.0), "ot": peers.EXACT_OT}
+
+
+def measure(model, matcher, seed):
+    torch.manual_seed(seed)
+    data, source = model.data, model.spec.source and model.source
+    targets = batches(torch.from_numpy(data.x[data.train]))
+    if source:
+        pairs = zip(batches(torch.from_numpy(source.x[source.train])), targets, strict=True)
+    else:
+        pairs = ((torch.randn_like(x1), x1) for x1 in targets)
+    (average,) = deque(peers.train(peers.Perceptron(), islice(pairs, TRAINING_STEPS), matcher), maxlen=1)
+    states = peers.midpoint_states(average, model.starts(0)(range(MOST_PATHS)), STEPS)
+    real = torch.from_numpy(data.x[data.shuffled()[:MOST_PATHS]])
+    energy = normalised_path_energy(measure_paths(states)["path_energy"], states[0], real)
+    judge = Judge(data, load_extractor("raw", data), MOST_PATHS, 0)
+    return energy, judge.score(states[-1])["w2"]
+
+
+def main(runs):
+    header("Data of", "Coupling", "Normalised path energy", "W2")
+    for run in runs:
+        model = fmrun.load(run, "cpu")
+        for coupling, matcher in MATCHERS.items():
+            columns = zip(*(measure(model, matcher, seed) for seed in range(3)), strict=True)
+            row(run, coupling, *(f"{mean(values):.3f} ± {stdev(values):.3f}" for values in columns))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
