@@ -28,7 +28,8 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@ .venv/.installed
 
-# FASHION is a folder of Fashion-MNIST's files, which are downloaded without it. COLOUR is a folder of 32x32 pictures.
+# FASHION holds Fashion-MNIST's files, and COLOUR 32x32 pictures in a subfolder per class.
+# Without them, Fashion-MNIST and CIFAR-10 are downloaded.
 bench: .venv/.installed-dev
 	$(BIN)/python -m benchmarks.coupling $(COLOUR)
 	$(BIN)/python -m benchmarks.training
@@ -45,28 +46,34 @@ gpu-check: .venv/.installed-dev
 # The experiments of docs/results.md, each on a core of its own. After an interruption, this continues them.
 JOBS ?= 2
 RESULTS = outputs/results
-REPORTS = $(addprefix $(RESULTS)/reports/,ddpm paths dimensions gaussian_to_ring moons_to_ring reflow)
+CLAIMS = ddpm paths dimensions gaussian_to_ring moons_to_ring reflow
 
 reproduce: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(MAKE) --jobs=$(JOBS) --output-sync claims
 
-claims: $(REPORTS) $(RESULTS)/torchcfm.md
+claims: $(CLAIMS:%=$(RESULTS)/reports/%/report.html) $(RESULTS)/torchcfm.md
 
-$(RESULTS)/reports/%:
-	$(BIN)/fmrun train experiment=results/$* out=$(RESULTS)/$*
-	$(BIN)/fmrun report runs=$(RESULTS)/$* out=$@
+$(RESULTS)/reports/%/report.html: $(RESULTS)/%/.done
+	rm -rf $(@D)
+	$(BIN)/fmrun report runs=$(<D) out=$(@D)
 
-$(RESULTS)/reports/dimensions:
-	$(BIN)/fmrun train experiment=results/dimensions out=$(RESULTS)/dimensions
-	$(BIN)/fmrun train experiment=results/dimensions coupling=ot coupling.batch_size=16,256,1024 out=$(RESULTS)/dimensions
-	$(BIN)/fmrun report runs=$(RESULTS)/dimensions out=$@
+$(RESULTS)/%/.done:
+	$(BIN)/fmrun train experiment=results/$* out=$(@D)
+	touch $@
 
-$(RESULTS)/reports/ddpm:
-	$(BIN)/fmrun import -m model=google/ddpm-cifar10-32 out=$(RESULTS)/ddpm
-	$(BIN)/fmrun eval experiment=results/ddpm ckpt=$(RESULTS)/ddpm/job out=$(RESULTS)/ddpm
-	$(BIN)/fmrun report runs=$(RESULTS)/ddpm out=$@
+$(RESULTS)/dimensions/.done:
+	$(BIN)/fmrun train experiment=results/dimensions out=$(@D)
+	$(BIN)/fmrun train experiment=results/dimensions coupling=ot coupling.batch_size=16,256,1024 out=$(@D)
+	touch $@
 
-$(RESULTS)/torchcfm.md: $(RESULTS)/reports/gaussian_to_ring $(RESULTS)/reports/moons_to_ring
-	$(BIN)/python -m benchmarks.energy $(RESULTS)/*_to_ring/seed=0,coupling=ot > $@
+# As a sweep of one job, the import is skipped once it is done.
+$(RESULTS)/ddpm/.done:
+	$(BIN)/fmrun import -m model=google/ddpm-cifar10-32 out=$(@D)
+	$(BIN)/fmrun eval experiment=results/ddpm ckpt=$(@D)/job out=$(@D)
+	touch $@
 
+$(RESULTS)/torchcfm.md: $(RESULTS)/gaussian_to_ring/.done $(RESULTS)/moons_to_ring/.done
+	$(BIN)/python -m benchmarks.energy $(^:.done=seed=0,coupling=ot) > $@
+
+.SECONDARY:
 .DELETE_ON_ERROR:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Callable
 from statistics import median
@@ -22,16 +21,12 @@ class Finished(NamedTuple):
 
 def execute(command: list[str], environment: dict[str, str] | None = None) -> Finished:
     started = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=errors, text=True, env=os.environ | (environment or {})
-        )
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            errors.seek(0)
-            raise RuntimeError(f"{command} failed:\n{errors.read()}")
-    return Finished(output, time.perf_counter() - started, usage.ru_maxrss / 1024)
+    # A child's own count of its peak memory starts from its parent's, so GNU time stands between them.
+    timed = ["time", "--format=%M", *command]
+    process = subprocess.run(timed, capture_output=True, text=True, env=os.environ | (environment or {}))
+    if process.returncode:
+        raise RuntimeError(f"{command} failed:\n{process.stderr}")
+    return Finished(process.stdout, time.perf_counter() - started, int(process.stderr.split()[-1]) / 1024)
 
 
 def in_turns(rounds: int, *functions: Callable[[], object]) -> list[list[float]]:

@@ -1,10 +1,12 @@
 """Time to a given W2 in 2-D with exact OT, beside TorchCFM's loop. Start-up is left out on both sides.
 
-The bar is the W2 that the peer reaches in 4,000 steps. Each side's time is that of its first budget to meet it.
+The bar is the worst W2 of the peer's seeds after 4,000 steps.
+ Each side's time is that of its first budget to meet it.
 """
 
 import contextlib
 import io
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,13 +19,19 @@ import fmrun
 from benchmarks import peers, rival
 from benchmarks.harness import header, row, spread
 from fmrun.cli.main import run
+from fmrun.flow import ExactTransport
 from fmrun.flow.noise import standard_normal
 from fmrun.hardware import keep_freed_memory
-from fmrun.metrics.distances import wasserstein
 from fmrun.training.curves import read_rows
 
+SEEDS = range(3)
 BUDGETS = [round(4000 / 2 ** (k / 2)) for k in range(10, -1, -1)]
 BATCH_SIZE, SAMPLES, NFE = 256, 4000, 32
+
+
+def distance(x, real):
+    """Exact over all the points: in blocks, the noise of sampling would hide what is left of the error."""
+    return float((ExactTransport()(x, real, {}) - real).square().sum(1).mean().sqrt())
 
 
 def batches(x):
@@ -55,15 +63,16 @@ def ours(name, seed):
 
 def main():
     keep_freed_memory()
-    header("Time to a given W2", "W2", "fmrun, s", "TorchCFM, s", "Ratio")
-    for name in ("moons", "gaussians8", "checkerboard"):
+    next(theirs(rival.read("moons"), 0))  # the first optimiser imports a compiler
+    header("Time to a given W2", "W2", "Of real data", "fmrun, s", "TorchCFM, s", "Ratio")
+    for name in sys.argv[1:] or ("moons", "gaussians8"):
         data = rival.read(name)
-        real = torch.from_numpy(data.x[data.test])[:SAMPLES]
-        curve = [(seconds, wasserstein(x, real)) for seconds, x in theirs(data, 0)]
-        bar = curve[-1][1]
-        slow = next(seconds for seconds, distance in curve if distance <= bar)
-        fast = [next((s for s, x in ours(name, seed) if wasserstein(x, real) <= bar), np.inf) for seed in range(3)]
-        row(name, bar, spread(fast), slow, slow / median(fast))
+        real, others = (torch.from_numpy(data.x[rows[:SAMPLES]]) for rows in (data.test, data.train))
+        curves = [[(seconds, distance(x, real)) for seconds, x in theirs(data, seed)] for seed in SEEDS]
+        bar = max(curve[-1][1] for curve in curves)
+        slow = [next(seconds for seconds, found in curve if found <= bar) for curve in curves]
+        fast = [next((s for s, x in ours(name, seed) if distance(x, real) <= bar), np.inf) for seed in SEEDS]
+        row(name, bar, distance(others, real), spread(fast), spread(slow), median(slow) / median(fast))
 
 
 if __name__ == "__main__":

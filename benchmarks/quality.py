@@ -11,6 +11,7 @@ import torch
 import fmrun
 from benchmarks.classifier import train_classifier
 from benchmarks.harness import header, row
+from fmrun.errors import require
 from fmrun.hardware import keep_freed_memory
 from fmrun.metrics.distances import frechet_distance
 from fmrun.metrics.neighbours import precision_and_recall
@@ -20,6 +21,7 @@ SAMPLES = 2000
 
 class Scorer:
     def __init__(self, data):
+        require(data.labels is not None, "The scoring classifier needs labels: pictures in a subfolder per class.")
         self.classifier = train_classifier(data.x[data.train], data.labels[data.train], data.fingerprint)
         rows = np.random.default_rng(0).permutation(data.train)[:10_000]
         self.real = self.classifier.features(torch.from_numpy(data.x[rows]))

@@ -1,7 +1,8 @@
 """Time to TorchCFM's quality on pictures: python -m benchmarks.race DATASET PATH [STEPS...].
 
-fmrun's whole process is timed for each budget, where `null` is its default. The peer's time is its median step,
-measured now, times the steps of the full run that `benchmarks.rival` makes once and caches.
+Each side uses its own recipe. fmrun's whole process is timed for each budget, where `null` is its default.
+The peer's time is its median step, measured now,
+ times the steps of the full run that `benchmarks.rival` makes once and caches.
 """
 
 import sys
@@ -13,12 +14,14 @@ from benchmarks import rival
 from benchmarks.harness import FMRUN, execute, header, row, spread
 from benchmarks.quality import Scorer
 from benchmarks.training import peer_steps
+from fmrun.files import cache_folder
 from fmrun.hardware import keep_freed_memory
 
 
 def main(name, path, *budgets):
     keep_freed_memory()
     data = rival.read(name, path)
+    path = path or cache_folder() / "downloads" / name  # a cold cache must not mean a download
     score = Scorer(data)
     target, precision, recall = score(rival.samples(data))
     steps, memory = peer_steps("small", data.x.shape[1:], rival.BATCH_SIZE, 16, "float32")

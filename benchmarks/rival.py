@@ -3,6 +3,7 @@
 python -m benchmarks.rival DATASET PATH, as in `fashion_mnist ~/data/fashion` or `folder ~/data/cifar`.
 """
 
+import inspect
 import sys
 from collections import deque
 
@@ -12,7 +13,7 @@ import yaml
 
 from benchmarks import peers
 from fmrun.cli.help import CONF
-from fmrun.files import cached
+from fmrun.files import cached, digest
 from fmrun.hardware import keep_freed_memory
 from fmrun.model.registry import build
 
@@ -47,7 +48,8 @@ def samples(data):
         (average,) = deque(peers.train(peers.small_unet(shape).to(peers.DEVICE), peers.from_noise(batches)), maxlen=1)
         np.save(path, sample(average, shape))
 
-    return np.load(cached(f"rival/{data.fingerprint}.npy", train))
+    recipe = digest(EPOCHS, BATCH_SIZE, SAMPLES, NFE, *map(inspect.getsource, (peers.small_unet, peers.train)))
+    return np.load(cached(f"rival/{data.fingerprint}-{recipe}.npy", train))
 
 
 if __name__ == "__main__":

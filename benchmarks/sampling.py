@@ -1,6 +1,6 @@
 """Sampling: a small model's whole process, and an image model's speed at equal error beside `flow-matching`.
 
-python -m benchmarks.sampling POINTS_RUN IMAGES_RUN. Solvers fitted to the second by `fmrun tune` take part.
+python -m benchmarks.sampling [FOLDER], with Fashion-MNIST's files. It first trains both models and fits the solvers.
 """
 
 import sys
@@ -14,7 +14,7 @@ from flow_matching.solver import ODESolver
 import fmrun
 from benchmarks.harness import FMRUN, execute, header, in_turns, row, spread
 from fmrun.hardware import keep_freed_memory
-from fmrun.model.choice import Method
+from fmrun.model.choice import AUTO
 
 
 def start_up(runs):
@@ -42,7 +42,7 @@ def equal_error(run):
     x0, peer = draws.starts(examples).to(model.device), ODESolver(lambda x, t: flow.predict(x, t, {}))
 
     def ours(nfe):
-        return draws.solve(model.choose(Method({"name": "auto"}), nfe).sampler, examples).x
+        return draws.solve(model.choose(AUTO, nfe).sampler, examples).x
 
     def theirs(method, steps):
         return peer.sample(x0, step_size=1 / steps, method=method)
@@ -64,7 +64,15 @@ def equal_error(run):
         row(f"{nfe} NFE", bound, f"{steps} {method} steps", *rates, median(slow) / median(fast))
 
 
-if __name__ == "__main__":
+def main(path="null"):
     keep_freed_memory()
-    start_up(sys.argv[1:])
-    equal_error(sys.argv[2])
+    with tempfile.TemporaryDirectory() as folder:
+        execute([*FMRUN, "train", "steps=200", f"out={folder}/points"])
+        words = ["dataset=fashion_mnist", f"dataset.path={path}", "steps=800", "then=[tune]", "tune.nfe=[4,8]"]
+        execute([*FMRUN, "train", *words, f"out={folder}/pictures"])
+        start_up([f"{folder}/points", f"{folder}/pictures"])
+        equal_error(f"{folder}/pictures")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -10,10 +10,9 @@ import torch
 import fmrun
 from benchmarks.harness import header, row
 from fmrun.hardware import keep_freed_memory
-from fmrun.model.choice import Method, fixed, multistep
+from fmrun.model.choice import AUTO, Method, fixed, multistep
 
 SOLVERS = [{"name": "euler"}, {"name": "midpoint"}, multistep(1), multistep(2), multistep(3), multistep(2, False)]
-AUTO = Method({"name": "auto"})
 
 
 def unipc(model, x, nfe):

@@ -13,6 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import fmrun
 from benchmarks.harness import FMRUN, PEER_ENVIRONMENT, execute, header, in_turns, row, spread
 from fmrun.hardware import default_device, native_bfloat16
+from fmrun.stages.folder import read_config
 from fmrun.training.curves import read_rows
 
 DEVICE = default_device()
@@ -21,9 +22,9 @@ LARGE = 128 if GPU else 16
 # The peer's batch size and steps, the pictures' shape, and fmrun's settings.
 ROWS = {
     "small": ("Defaults beside TorchCFM's MNIST recipe", 128, 8, (28, 28, 1), []),
-    "cifar": ("35.7M U-Net beside TorchCFM's", LARGE, 5, (32, 32, 3), ["architecture.size=cifar"]),
+    "cifar": ("35.7M U-Net, compiled, beside TorchCFM's", LARGE, 5, (32, 32, 3), ["architecture.size=cifar"]),
     "dit": (
-        "DiT-S/4 beside diffusers'",
+        "DiT-S/4, compiled, beside diffusers'",
         LARGE,
         6,
         (32, 32, 3),
@@ -53,10 +54,11 @@ def ours(shape, steps, settings):
         words += [*settings, "coupling=ot", f"steps={steps * every}", f"log_every={every}"]
         finished = execute([*FMRUN, "train", *filter(None, words), f"out={folder}/run"])
         rows = read_rows(Path(folder, "run/metrics.csv"))[1:]
+        batch = read_config(Path(folder, "run"))["batch_size"]
         model = fmrun.load(f"{folder}/run", "cpu")
     with FlopCounterMode(display=False) as counter:
         model.network(torch.zeros(1, *model.spec.shape), torch.zeros(1), {})
-    batch = next((int(word.split("=")[1]) for word in settings if word.startswith("batch_size=")), 64)
+
     rates = batch * every / np.diff([float(line["seconds"]) for line in rows])
     return list(rates), finished.megabytes, 3 * counter.get_total_flops()
 

@@ -6,6 +6,6 @@ defaults:
   - stage/eval@_here_
   - job
   - source@dataset: null
-  - experiment: null
+  - experiment: null  # only results/ddpm is made for eval, so the help leaves this out
 
 ckpt: null  # a run folder, a checkpoint file or an export

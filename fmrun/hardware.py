@@ -5,11 +5,9 @@ import os
 import platform
 import shutil
 from importlib.util import find_spec
-from typing import Literal
 
 import torch
 
-Precision = Literal["auto", "float32", "bfloat16"]
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
@@ -21,6 +19,11 @@ def native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+def moved(x: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Only a copy from pinned memory leaves the host free while a GPU works through its queue."""
+    return x.pin_memory().to(device, non_blocking=True) if x.is_cpu and device.type == "cuda" else x.to(device)
 
 
 def can_compile(device: torch.device) -> bool:

@@ -72,7 +72,7 @@ EXPERIMENTS = {
     "schrodinger_bridge": "",
     "cifar10": "dataset.path=cifar-10-batches-py architecture.size=cifar",
     "latent_dit": "dataset.path=photos dataset.size=16 architecture.size=B architecture.heads=1 architecture.depth=1",
-    "results/paths": "dataset=digits interpolant=vp seed=0 then=[eval] eval.reference_nfe=8",
+    "results/paths": "dataset=digits interpolant=vp seed=0 then=[eval] eval.reference_nfe=33",
     "results/dimensions": "dataset.dimensions=16 seed=0 then=[eval]",
     "results/gaussian_to_ring": "coupling=ot seed=0 then=[eval]",
     "results/moons_to_ring": "coupling=ot seed=0 then=[eval]",

@@ -1,4 +1,4 @@
-# A convolutional U-Net with attention, for images.
+# A convolutional U-Net for images.
 name: unet
 size: tiny  # tiny, small, base or cifar. An option left null takes the size's value.
 layout: null  # lean or ddpm
@@ -6,6 +6,6 @@ patch: null
 width: null
 multipliers: null  # Each level's width as a multiple of `width`, finest first.
 blocks: null
-attention: null  # Levels whose blocks attend, 0 being the finest. The middle always does.
+attention: null  # Levels whose blocks attend, 0 being the finest. The ddpm layout's middle always does.
 dropout: null
 checkpointing: false  # Recompute activations in the backward pass, to save memory.

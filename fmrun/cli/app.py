@@ -23,7 +23,6 @@ from fmrun.cli.resume import RESUMABLE_COMMANDS, stored_config
 from fmrun.cli.sweep import Sweep
 from fmrun.cli.task import Task, register_resolvers
 from fmrun.errors import UserError, require
-from fmrun.stages import folder
 from fmrun.stages.settings import absolute
 
 
@@ -41,8 +40,7 @@ def run_command(command: str, words: list[str]) -> int:
     require(out not in ("", "null"), "out= needs a folder. Leave it out for a new one under outputs/.")
     overrides = arguments.for_hydra(command)
     sweep = Sweep.of(Path(absolute(unquote(out))), overrides)
-    if arguments.multirun:
-        require(not (sweep.out / folder.RECORD).exists(), f"out={out} holds a run, not a sweep. Choose another.")
+
     task = Task(command, ["fmrun", command, *words], list(arguments.overrides), sweep, arguments.config_dir)
     try:
         call_hydra(config_name, arguments.flags + overrides, task)

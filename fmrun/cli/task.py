@@ -42,6 +42,8 @@ class Task:
         sys.path += [path for path in folders if path not in sys.path]
         hydra_config = HydraConfig.get()
         if hydra_config.mode == RunMode.MULTIRUN:
+            taken = (self.sweep.out / folder.RECORD).exists()
+            require(not taken, f"out={self.sweep.out} holds a run, not a sweep. Choose another.")
             out = self.sweep.folder(hydra_config)
             return self.sweep.attempt(self.command, out, lambda: launch(self.job(config, out)))
         job = self.job(config)

@@ -18,12 +18,16 @@ CHANNEL_COUNTS = (1, 3, 4)
 def read_array(path: str, holdout: float, layout: str | None = None) -> Dataset:
     check_holdout(holdout)
     require(layout in (None, "nhwc", "nchw"), f"layout={layout!r} must be nhwc or nchw.")
-    file = Path(str(path)).expanduser()
-    x, y = _load(file)
-    require(x.ndim and x.size, f"'{file}' holds no examples: its shape is {x.shape}. Save an array (n, ...).")
-    x = _pictures(x, layout) if x.dtype == np.uint8 and x.ndim in (3, 4) else _floats(x, file)
+    x, y = read_values(Path(str(path)).expanduser(), layout)
     labels, classes = (None, ()) if y is None else _labels(y, len(x))
     return assemble(x, held_out_rows(len(x), holdout, labels), labels, classes)
+
+
+def read_values(file: Path, layout: str | None) -> tuple[np.ndarray, np.ndarray | None]:
+    """The examples, as uint8 (n, H, W, C) or finite floats, and any labels as they are stored."""
+    x, y = _load(file)
+    require(x.ndim and x.size, f"'{file}' holds no examples: its shape is {x.shape}. Save an array (n, ...).")
+    return _pictures(x, layout) if x.dtype == np.uint8 and x.ndim in (3, 4) else _floats(x, file), y
 
 
 def _load(file: Path) -> tuple[np.ndarray, np.ndarray | None]:

@@ -77,7 +77,8 @@ def _read_csv(path: Path, separator: str | None, header: int | None) -> Cells:
                 )
             cells += [""] * (len(names) - len(cells))
             row_numbers.append(number)
-        blocks.append([pa.array([cells[index] for _, cells in block]) for index in range(len(names))])
+        flat = pa.array(list(chain.from_iterable(cells[: len(names)] for _, cells in block)), "string")
+        blocks.append([flat[index :: len(names)] for index in range(len(names))])
     columns = [pa.chunked_array([block[index] for block in blocks], "string") for index in range(len(names))]
     return Cells([unicodedata.normalize("NFC", name) for name in names], columns, np.array(row_numbers))
 

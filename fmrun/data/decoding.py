@@ -100,7 +100,7 @@ def _decode(task: list[tuple[int, str]], layout: Layout, failures: Failures) -> 
     pixels = []
     for position, path in task:
         try:
-            picture = open_picture(path)
+            picture = open_picture(path, None if layout.size_is_guess else max(layout.size))
         except Unreadable as reason:
             failures[position] = f"{path}: {reason}"
             continue

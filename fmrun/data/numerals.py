@@ -1,6 +1,7 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,9 @@ def has_decimal_commas(columns: Sequence[pa.ChunkedArray]) -> bool:
 
 def parse_numbers(column: pa.ChunkedArray, decimal_comma: bool, thousands: bool) -> np.ndarray:
     """Correctly rounded float64 values, with NaN for any cell that isn't a number."""
+    if not decimal_comma:
+        with suppress(pa.ArrowInvalid):  # most columns need no tidying
+            return column.cast(pa.float64()).to_numpy()
     column = _replace(column, "\N{MINUS SIGN}", "-")
     mark, other = (",", r"\.") if decimal_comma else (r"\.", ",")
     grouping = rf"[{other}'\x{{2019}} \x{{a0}}\x{{202f}}]"

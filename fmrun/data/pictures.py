@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 MOST_PIXELS = 120_000_000
+DRAFT_MARGIN = 3  # at which Pillow finds the shortcut indistinguishable from resampling the whole
 # Suffixes that Pillow can't read are listed too, so that such pictures get named instead of overlooked.
 SUFFIXES = {
     "apng", "arw", "avif", "bmp", "cr2", "cr3", "dcm", "dng", "exr", "gif", "heic", "heif", "jfif", "jp2",
@@ -23,13 +24,15 @@ class Unreadable(Exception):
     """Why a file can't be used as a picture."""
 
 
-def open_picture(path: str) -> Image.Image:
-    """Upright, 8 bits deep and laid over white, in mode L or RGB."""
+def open_picture(path: str, side: int | None = None) -> Image.Image:
+    """Upright, 8 bits deep and laid over white, in mode L or RGB. It may come smaller if it will be cut to `side`."""
     try:
         with open(path, "rb") as file:  # noqa: PTH123 (a Path costs a tenth of decoding a small picture)
             picture: Image.Image = Image.open(file, formats=FORMATS)
             if picture.width * picture.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
+            if side:  # a JPEG decodes several times faster at a half to an eighth of its size
+                picture.draft(None, (DRAFT_MARGIN * side,) * 2)
             ImageOps.exif_transpose(picture, in_place=True)
             picture.load()
         return _flatten(picture)

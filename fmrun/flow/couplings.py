@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.flow import Cond
-from fmrun.flow.transport import assignment, entropic_plan, squared_distances
+from fmrun.flow.transport import assignment, centred_costs, entropic_plan
 
 LARGEST_BATCH = 16_384
 # Swapping between typical captions costs this many deviations of the cost, far more than any swap gains.
@@ -48,7 +48,7 @@ class ExactTransport:
 
 @dataclass(frozen=True)
 class Sinkhorn:
-    """Entropic OT. `regularization` is relative to the deviation of the squared distances unless `absolute`."""
+    """Entropic OT. `regularization` is relative to the deviation of the centred costs unless `absolute`."""
 
     regularization: float = 0.05
     absolute: bool = False
@@ -98,7 +98,7 @@ def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], T
     def within(x0: Tensor, x1: Tensor, captions: Tensor | None = None) -> Tensor:
         if len(x0) == 1:
             return x0
-        cost = squared_distances(x0, x1)
+        cost = centred_costs(x0, x1)
         spread = float(cost[:64].std())
         if captions is not None:
             cost += CAPTION_PENALTY * spread * captions

@@ -4,18 +4,17 @@ import copy
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import torch
 from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.interpolants import Interpolant
-from fmrun.flow.targets import WEIGHTINGS, Point, Target, Weighting, gains_signal, safe_interval
+from fmrun.flow.targets import WEIGHTINGS, Point, Target, gains_signal, safe_interval
+from fmrun.vocabulary import Penalty, Weighting
 
 Cond = dict[str, Tensor]
 Network = Callable[[Tensor, Tensor, Cond], Tensor]
-Penalty = Literal["squared", "huber"]
 
 
 def scaled(coefficient: Tensor, x: Tensor) -> Tensor:
@@ -150,7 +149,7 @@ class Flow:
         return scaled(skip, x) + scaled(out, output)
 
     def _run(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
-        t = point.t.to(x).expand(len(x))
+        t = point.t.to(x, non_blocking=x.is_cuda).expand(len(x))
         if self.bfloat16:
             with torch.autocast(x.device.type, torch.bfloat16):
                 return self.net(x, t, cond).to(x.dtype).chunk(self.heads, 1)

@@ -1,14 +1,11 @@
 """Time grids from 0 to 1."""
 
-from typing import Literal
-
 import torch
 from torch import Tensor
 
 from fmrun.flow.interpolants import Interpolant
 from fmrun.flow.straighten import PathTime, linear_time
 
-GridName = Literal["uniform", "logsnr"]
 LOG_RATIO_LIMIT = 5.0
 
 

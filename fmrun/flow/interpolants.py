@@ -14,6 +14,7 @@ from fmrun.errors import require
 from fmrun.flow.formulas import parse_formula
 
 Triple = tuple[Tensor, Tensor, Tensor]
+END_TOLERANCE = 0.01
 
 
 def probe_times() -> Tensor:
@@ -43,7 +44,7 @@ class Interpolant(ABC):
     def noisy(self) -> bool:
         return bool(self.coefficients(probe_times())[2].any())
 
-    def check(self, tolerance: float = 0.01) -> None:
+    def check(self) -> None:
         """Refuse a path that doesn't lead from the source to the data."""
         t = probe_times()
         a, b, g = self.coefficients(t)
@@ -51,7 +52,7 @@ class Interpolant(ABC):
             require(values.isfinite().all(), f"The interpolant's {name}(t) is not finite all over [0, 1].")
             for time, value, wanted in zip((0, 1), values[[0, -1]].tolist(), ends, strict=True):
                 require(
-                    abs(value - wanted) <= tolerance,
+                    abs(value - wanted) <= END_TOLERANCE,
                     f"The interpolant has {name}({time}) = {value:.4g}, but it must be {wanted}: "
                     "x_t = a x0 + b x1 + g z starts at the source x0 and ends at the data x1.",
                 )
@@ -125,7 +126,8 @@ class Tabulated(Diffusion):
         self.knots = torch.tensor([1.0, *alphas_cumprod], dtype=torch.float64).sqrt().flip(0)
 
     def signal(self, t: Tensor) -> tuple[Tensor, Tensor]:
-        knots, steps = self.knots.to(t), len(self.knots) - 1
+        self.knots = self.knots.to(t.device)  # once, since a copy makes the host wait for a GPU
+        knots, steps = self.knots.to(t.dtype), len(self.knots) - 1
         left = (t * steps).long().clamp(0, steps - 1)
         rise = knots[left + 1] - knots[left]
         return knots[left] + rise * (t * steps - left), rise * steps

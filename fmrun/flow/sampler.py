@@ -9,10 +9,11 @@ from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.flow import Cond, Flow
-from fmrun.flow.grids import GridName, logsnr_grid, shifted_grid
+from fmrun.flow.grids import logsnr_grid, shifted_grid
 from fmrun.flow.solvers import EulerMaruyama, Field, Solver, States
 from fmrun.flow.straighten import Straightened, linear_scale, linear_time
 from fmrun.flow.targets import Point
+from fmrun.vocabulary import GridName
 
 ADAPTIVE_STATES = 32
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from fmrun.flow.interpolants import Interpolant, probe_times
+from fmrun.vocabulary import Weighting
 
 Target = Literal["velocity", "data", "noise", "score", "v"]
 MARGIN = 1e-3
@@ -83,9 +84,6 @@ def safe_interval(interpolant: Interpolant, target: Target) -> tuple[float, floa
         terms += ends.conversion(known, wanted)
     start, end = (torch.stack(terms).abs() < 1e6).all(0).tolist()
     return 0.0 if start else MARGIN, 1.0 if end else 1 - MARGIN
-
-
-Weighting = Literal["target", "unit", "velocity", "min_snr"]
 
 
 def converted_error(point: Point, target: Target, into: Target) -> Tensor:

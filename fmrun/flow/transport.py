@@ -11,7 +11,7 @@ SINKHORN_TOLERANCE = 1e-2
 SINKHORN_SWEEPS = 20_000
 
 
-def squared_distances(x0: Tensor, x1: Tensor) -> Tensor:
+def centred_costs(x0: Tensor, x1: Tensor) -> Tensor:
     """|x0_i - x1_j|^2 up to a constant per row and per column, which no plan depends on."""
     precise = torch.float64 if x0[0].numel() <= 64 or x0.dtype == torch.float64 else torch.float32
     first, second = (x.flatten(1).to(precise) for x in (x0, x1))

@@ -9,12 +9,12 @@ import torch
 from fmrun.errors import require
 from fmrun.files import digest, read_json, write_json
 from fmrun.flow.flow import Flow
-from fmrun.flow.grids import GridName
 from fmrun.flow.sampler import Sampler
 from fmrun.flow.solvers import Fitted
 from fmrun.flow.straighten import PathTime
 from fmrun.model.registry import Options, build
 from fmrun.model.spec import Spec
+from fmrun.vocabulary import GridName
 
 DEFAULT_NFE = 32
 

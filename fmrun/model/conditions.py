@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 
 import numpy as np
 import torch
 
 from fmrun.data.dataset import Dataset
 from fmrun.data.hub import locate
-from fmrun.data.text import TextEncoder, embed_captions
+from fmrun.data.text import CAPTIONS_PER_PASS, TextEncoder, embed_captions
 from fmrun.errors import UserError, require
 from fmrun.flow.flow import Cond
+from fmrun.hardware import moved
 from fmrun.model.registry import Options
 
 GOLDEN = (5**0.5 - 1) / 2
@@ -28,7 +29,7 @@ class Conditions:
     names: Sequence[str] = ()  # by key
 
     def __call__(self, examples: np.ndarray, device: torch.device) -> Cond:
-        return {name: value.to(device) for name, value in self.lookup(self.keys(examples)).items()}
+        return {name: moved(value, device) for name, value in self.lookup(self.keys(examples)).items()}
 
     def in_order(self, rows: np.ndarray) -> "Conditions":
         """Example i gets the condition of rows[i], round and round."""
@@ -95,13 +96,13 @@ def requested(
         encoder = TextEncoder(condition["encoder"], condition["max_tokens"], device, condition["truncate"])
         encoder.tokenize(texts)
 
-        @lru_cache(maxsize=1)  # a few prompts recur in every batch
-        def embed(distinct: tuple[int, ...]) -> Cond:
-            return encoder([texts[key] for key in distinct])
+        together = cache(lambda: encoder(texts))
 
         def encode(keys: np.ndarray) -> Cond:
+            if len(texts) <= CAPTIONS_PER_PASS:  # so few recur in every batch, and are encoded once
+                return {name: value[keys] for name, value in together().items()}
             distinct, places = np.unique(keys, return_inverse=True)
-            return {name: value[places] for name, value in embed(tuple(distinct)).items()}
+            return {name: value[places] for name, value in encoder([texts[key] for key in distinct]).items()}
 
         return Conditions(lambda i: i % len(texts), encode, texts)
     return Conditions()

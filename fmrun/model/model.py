@@ -16,13 +16,14 @@ from fmrun.data.codecs import Codec, restore_codec
 from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError, require
 from fmrun.flow.flow import Flow
-from fmrun.hardware import Precision, default_device, native_bfloat16
+from fmrun.hardware import default_device, native_bfloat16
 from fmrun.model.checkpoint import LAST, Checkpoint, locate
 from fmrun.model.choice import AUTO, DEFAULT_NFE, Choice, FittedStore, Method, fixed
 from fmrun.model.conditions import Conditions, Label, of_rows, requested
 from fmrun.model.draws import Draws, Starts, dataset_starts, normal_starts
 from fmrun.model.registry import Options, build
 from fmrun.model.spec import Spec
+from fmrun.vocabulary import Precision
 from fmrun.world import batches
 
 # Input values per sampling batch: on a CPU, few enough that the activations stay in its cache.

@@ -2,6 +2,7 @@
 
 import math
 import time
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.files import digest
+from fmrun.flow.solvers import EulerMaruyama
 from fmrun.metrics.extractor import Extractor
 from fmrun.metrics.judge import Judge, check_count, default_count
 from fmrun.model.choice import AUTO, fixed
@@ -40,6 +42,7 @@ class Evaluation:
         self.extractor: Extractor | None = None
         if settings.features == "none":
             require(settings.reference_nfe, "features=none leaves only the solver's error. Give reference_nfe=200.")
+            require(not (settings.weights or settings.resolution), "features=none takes no weights or resolution.")
         else:
             check_shapes(model)
             self.extractor = extractor_of(settings, model.data, model.device)
@@ -51,11 +54,9 @@ class Evaluation:
             check_count(self.n)
         if settings.likelihood:
             check_likelihood(model)
-        require(
-            not (settings.reference_nfe and model.spec.distilled),
-            "reference_nfe needs a flow, which a distilled model no longer is.",
-        )
-        self.curve(model)
+        points = self.curve(model)
+        if settings.reference_nfe:
+            check_reference(settings.reference_nfe, model, points)
 
     @cached_property
     def judge(self) -> Judge | None:
@@ -63,10 +64,13 @@ class Evaluation:
 
     @property
     def standard(self) -> Standard:
-        if self.judge:
-            return standard_of(self.judge)
-        protocol = {"data": self.model.spec.fingerprint, "n": self.n, "reference_nfe": self.settings.reference_nfe}
-        return Standard("solver_error", {"id": digest(protocol), **protocol, "seed": self.settings.seed}, {})
+        nfe, seed = self.settings.reference_nfe, self.settings.seed
+        plain = {"id": digest(self.model.spec.fingerprint, self.n), "n": self.n, "seed": seed}
+        standard = standard_of(self.judge) if self.judge else Standard("solver_error", plain, {})
+        if nfe:
+            protocol = standard.protocol | {"id": digest(standard.protocol["id"], nfe), "reference_nfe": nfe}
+            return standard._replace(protocol=protocol)
+        return standard
 
     def curve(self, model: Model) -> list[CurvePoint]:
         costly = self.extractor and self.extractor.is_network
@@ -88,6 +92,7 @@ class Evaluation:
     def reference(self, model: Model, draws: Draws) -> Tensor | None:
         if not self.settings.reference_nfe:
             return None
+        draws = replace(draws, flow=draws.exact_flow)
         sampler = fixed(AUTO, self.settings.reference_nfe, model.spec, draws.flow).sampler
         parts = batches(self.n, self.batch_size)
         return torch.cat(list(self.world.share(lambda part: draws.solve(sampler, part).x.cpu(), parts)))
@@ -141,6 +146,16 @@ class Evaluation:
         if settings.likelihood:
             geometry |= measure_likelihood(model, self.n, settings.likelihood, settings.seed, self.batch_size, world)
         return conclude(out, settings, standard, rows, world, tracker, model, geometry)
+
+
+def check_reference(nfe: int, model: Model, points: list[CurvePoint]) -> None:
+    require(not model.spec.distilled, "reference_nfe needs a flow, which a distilled model no longer is.")
+    for sampler in (point.choice.sampler for point in points):
+        require(
+            not isinstance(sampler.solver, EulerMaruyama), "reference_nfe doesn't apply to solver=sde's random paths."
+        )
+        spent = (sampler.solver.evaluations or 0) * (len(sampler.grid) - 1)
+        require(spent < nfe, f"reference_nfe={nfe} must be more than the nfe={spent} that it is to measure.")
 
 
 def check_shapes(model: Model) -> None:

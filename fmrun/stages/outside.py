@@ -21,6 +21,7 @@ class OutsideEvaluation:
     def __init__(self, settings: EvalSettings, context: Context) -> None:
         assert settings.samples
         self.settings, self.world = settings, context.world
+        require(settings.features != "none", "features=none leaves nothing to measure of samples=. Leave it out.")
         self.outcome = model = context.model
         self.input, dataset = model and model.id, context.job.shared.dataset
         require(dataset or model, "samples= needs the data to compare them with: dataset=...")

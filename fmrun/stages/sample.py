@@ -1,6 +1,5 @@
 """fmrun sample."""
 
-import csv
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -136,8 +135,10 @@ def read_prompts(settings: SampleSettings) -> list[str]:
 
 
 def write_table(path: Path, x: np.ndarray, codec: Codec, labels: Sequence[str]) -> None:
-    with atomic(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(map(as_cell, [*codec.columns, *[codec.label_column or "label"] * bool(labels)]))
-        rows = x.tolist()
-        writer.writerows(([*row, as_cell(label)] for row, label in zip(rows, labels, strict=True)) if labels else rows)
+    import pyarrow as pa
+    from pyarrow.csv import write_csv
+
+    columns = [*x.T, *[list(map(as_cell, labels))] * bool(labels)]
+    header = [*codec.columns, *[codec.label_column or "label"] * bool(labels)]
+    with atomic(path) as draft:
+        write_csv(pa.table(columns, names=list(map(as_cell, header))), draft)

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, PositiveInt, ValidationError
 
 from fmrun.errors import UserError
-from fmrun.training.settings import Group, Optimization, Precision, Seed, Settings, Share
+from fmrun.training.settings import Group, Optimization, Seed, Settings, Share
+from fmrun.vocabulary import GridName, Precision, Weighting
 
 Kind = TypeVar("Kind", bound=Settings)
 
@@ -83,7 +84,7 @@ class TrainSettings(Optimization):
     interpolant: Group
     coupling: Group
     target: Target
-    weighting: Literal["target", "unit", "velocity", "min_snr"]
+    weighting: Weighting
     precondition: bool
     architecture: Group
     condition: Condition
@@ -99,7 +100,7 @@ class Guided(Settings):
 class Solving(Guided):
     seed: Seed
     solver: Group
-    grid: Literal["uniform", "logsnr"] | None
+    grid: GridName | None
     shift: PositiveFloat | None
     straighten: bool | None
     batch_size: PositiveInt | None

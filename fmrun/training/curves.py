@@ -42,6 +42,6 @@ class Curves:
 
 
 def final_loss(path: Path) -> float:
-    """The mean over the last twentieth of the rows."""
-    rows = read_rows(path)
-    return fmean(float(row["loss"]) for row in rows[-1 - len(rows) // 20 :])
+    """The mean over the last tenth of the steps."""
+    rows = [row for row in read_rows(path) if row["loss"]]
+    return fmean(float(row["loss"]) for row in rows if int(row["step"]) > 0.9 * int(rows[-1]["step"]))

@@ -13,7 +13,6 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
 
 from fmrun.errors import Interrupted
-from fmrun.flow.targets import Weighting
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.training.curves import Row
@@ -23,6 +22,7 @@ from fmrun.training.monitor import Monitor
 from fmrun.training.settings import Optimization
 from fmrun.training.stream import Stream
 from fmrun.training.supervisor import Supervisor
+from fmrun.vocabulary import Weighting
 from fmrun.world import World
 
 # Below this many multiply-adds a step, operations are too short to share between threads.
@@ -34,7 +34,7 @@ def fit(
     stream: Stream,
     settings: Optimization,
     out: Path,
-    track: Callable[[Row], None] = lambda row: None,
+    track: Callable[[Row], None],
     monitors: Sequence[Monitor] = (),
     weighting: Weighting = "target",
 ) -> Model:

@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
+from fmrun.vocabulary import Penalty, Precision
+
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Precision = Literal["auto", "float32", "bfloat16"]
 Group = dict[str, Any]
 
 
@@ -21,7 +22,7 @@ class Optimization(Settings):
     batch_size: PositiveInt | None
     micro_batch: PositiveInt | None
     time: Group
-    penalty: Literal["squared", "huber"]
+    penalty: Penalty
     optimizer: Literal["muon", "adamw"] | None
     lr: PositiveFloat | None
     weight_decay: Share

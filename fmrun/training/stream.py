@@ -15,6 +15,7 @@ from fmrun.errors import require
 from fmrun.flow.couplings import Coupling, Independent, check_batch_size
 from fmrun.flow.flow import Cond
 from fmrun.flow.times import Times
+from fmrun.hardware import moved
 from fmrun.model.conditions import Conditions
 from fmrun.world import World
 
@@ -63,7 +64,9 @@ class Examples:
         return np.random.default_rng(key).permutation(self.rows)
 
     def take(self, rows: np.ndarray) -> Tensor:
-        return self.encode(torch.as_tensor(self.x[rows]))
+        if isinstance(self.x, Tensor):
+            return self.encode(self.x[moved(torch.from_numpy(rows), self.x.device)])
+        return self.encode(torch.from_numpy(self.x[rows]))
 
 
 @dataclass

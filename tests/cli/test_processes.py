@@ -13,6 +13,7 @@ import pytest
 from fmrun.cli import cluster
 from fmrun.cli.main import run
 from fmrun.stages import folder
+from fmrun.stages.report.folders import read_folders
 from tests.commands import TINY, assert_same_state, read_json, samples, start, stored, wait_for
 
 LONG = [
@@ -117,6 +118,7 @@ def test_a_failed_job_stops_no_other_and_a_repeat_skips_the_finished(tmp_path, c
     summary = capsys.readouterr().out
     assert "failed       target=score" in summary
     assert "finished     target=data" in summary
+    assert "target=score needs" in read_folders(tmp_path).problems[0].reason
     written = (tmp_path / "target=data/checkpoints/last.ckpt").stat().st_mtime_ns
     assert run(command) == 1
     assert "Already done" in capsys.readouterr().out

@@ -3,7 +3,7 @@ import multiprocessing
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from fmrun.data import decoding, folder, pictures
 from fmrun.errors import UserError
@@ -123,3 +123,10 @@ def test_a_worker_that_may_not_have_children_can_decode(tmp_path):
     save(PIXELS[5], tmp_path / "a.png")
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         assert np.array_equal(pool.apply(folder.read_folder, (str(tmp_path), 0.1, False)).x, PIXELS[5:6])
+
+
+def test_a_large_photograph_shrinks_as_if_decoded_whole(tmp_path):
+    coarse = Image.fromarray(np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8))
+    coarse.resize((1203, 901), Image.Resampling.BICUBIC).save(tmp_path / "a.jpg", quality=95)
+    whole = ImageOps.fit(Image.open(tmp_path / "a.jpg"), (32, 32), Image.Resampling.BICUBIC)
+    assert np.abs(folder.read_folder(str(tmp_path), 0, False, 32).x[0] - np.array(whole, int)).mean() < 3

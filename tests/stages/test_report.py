@@ -39,6 +39,7 @@ def write_eval(folder, model, scores, protocol="aaa", solver="auto", **extra):
         for nfe, w2 in scores.items()
     ]
     record = {"format": 1, "model": model, "ckpt": "somewhere", "samples": None, "n": 2000, "primary": "w2"}
+    record |= {"seed": 0}
     record |= {"protocol": {"id": protocol}, "floor": {"w2": 0.1}, "geometry": {"straightness": 0.5}}
     record |= {"rows": rows} | extra
     folder.mkdir(parents=True)
@@ -108,7 +109,7 @@ def test_protocols_never_share_a_column_or_a_figure(sweep):
 
 
 def test_students_inherit_their_teachers_columns_and_seeds(sweep):
-    rounds = "step,seconds,loss,round\n10,1,1,1\n20,2,1,1\n10,1,1,2\n20,2,1,2\n"
+    rounds = "step,seconds,loss,round\n10,1,1,1\n20,2,1,1\n30,3,1,2\n40,4,1,2\n"
     for seed in (0, 1):
         write_run(sweep / f"ot{seed}/2-reflow", f"student{seed}", {"rounds": 1}, "reflow", f"ot{seed}")
     write_run(sweep / "later", "third", {"rounds": 2}, "reflow", "student0", history=rounds)

@@ -7,6 +7,7 @@ defaults:
 
 then: [eval, reflow, eval, reflow, eval, reflow, eval]
 reflow:
+  seed: ${seed}
   steps: 1000
 eval:
   nfe: [1, 2, 4, 64]

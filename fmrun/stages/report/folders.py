@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 import yaml
 
@@ -27,7 +26,7 @@ class Run:
     model: str
     teacher: str | None
     config: dict[str, Any]
-    history: pd.DataFrame  # step, seconds and loss, counted from the start of the first round
+    history: pd.DataFrame  # step, seconds and loss
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ def read_folders(root: Path) -> Findings:
         command, status = record["command"], record["status"]
         if status != "finished" and command != "report":  # this very report is still running
             reason = record["error"] or UNFINISHED.get(status, "")
-            found.problems.append(Problem(found.name(folder), status, reason, " ".join(record["argv"])))
+            found.problems.append(Problem(found.name(folder), status, reason, " ".join(record.get("argv", ()))))
         elif command in ("train", "reflow", "import"):
             config = dict(yaml.safe_load((folder / "config.yaml").read_bytes()))
             return Run(folder, command, record["model"], record["teacher"], config, _history(folder))
@@ -86,10 +85,4 @@ def _evaluation(_: Path, record: Evaluation) -> Evaluation:
 
 
 def _history(folder: Path) -> pd.DataFrame:
-    history = pd.read_csv(folder / "metrics.csv")[["step", "seconds", "loss"]].astype(float).dropna()
-    for counter in ("step", "seconds"):
-        # A counter that falls has started again with a new round.
-        values = history[counter].to_numpy()
-        gains = np.diff(values, prepend=0)
-        history[counter] = np.where(gains < 0, values, gains).cumsum()
-    return history
+    return pd.read_csv(folder / "metrics.csv")[["step", "seconds", "loss"]].astype(float).dropna()

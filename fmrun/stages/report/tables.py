@@ -8,6 +8,7 @@ from statistics import median
 from fmrun.stages.report.folders import Run
 from fmrun.stages.report.scores import Comparison, Estimate, estimates, title
 from fmrun.stages.report.variants import Variant, columns_of
+from fmrun.training.curves import final_loss
 
 HIGHER_IS_BETTER = ("precision", "recall")
 UNRANKED = ("memorisation", "seconds_per_sample", "passes")
@@ -129,6 +130,6 @@ def _training(run: Run) -> dict[str, float]:
     if run.history.empty:
         return {}
     steps, seconds, _ = run.history.iloc[-1]
-    loss = run.history["loss"][run.history["step"] > 0.9 * steps].mean()
+
     speed = {"steps_per_second": steps / seconds} if seconds else {}
-    return {"steps": steps, "seconds": seconds, **speed, "final_loss": loss}
+    return {"steps": steps, "seconds": seconds, **speed, "final_loss": final_loss(run.folder / "metrics.csv")}
