@@ -15,7 +15,7 @@ from benchmarks.points import batches
 from fmrun.metrics.features import load_extractor
 from fmrun.metrics.geometry import measure_paths, normalised_path_energy
 from fmrun.metrics.judge import Judge
-from fmrun.stages.geometry import MOST_PATHS, STEPS
+from fmrun.stages.geometry import ENERGY_SAMPLES, MOST_PATHS, STEPS
 
 TRAINING_STEPS = 4000  # twice fmrun's default
 MATCHERS = {"independent": ConditionalFlowMatcher(sigma=0.0), "ot": peers.EXACT_OT}
@@ -31,7 +31,7 @@ def measure(model, matcher, seed):
         pairs = ((torch.randn_like(x1), x1) for x1 in targets)
     (average,) = deque(peers.train(peers.Perceptron(), islice(pairs, TRAINING_STEPS), matcher), maxlen=1)
     states = peers.midpoint_states(average, model.starts(0)(range(MOST_PATHS)), STEPS)
-    real = torch.from_numpy(data.x[data.shuffled()[:MOST_PATHS]])
+    real = torch.from_numpy(data.x[data.shuffled()[: ENERGY_SAMPLES * MOST_PATHS]])
     energy = normalised_path_energy(measure_paths(states)["path_energy"], states[0], real)
     judge = Judge(data, load_extractor("raw", data), MOST_PATHS, 0)
     return energy, judge.score(states[-1])["w2"]

@@ -9,28 +9,45 @@ import sys
 import tempfile
 from statistics import median
 
+import torch
+
 import fmrun
 from benchmarks import rival
 from benchmarks.harness import FMRUN, execute, header, row, spread
 from benchmarks.quality import Scorer
 from benchmarks.training import peer_steps
 from fmrun.files import cache_folder
-from fmrun.hardware import keep_freed_memory
+from fmrun.hardware import default_device, keep_freed_memory
+from fmrun.metrics.distances import frechet_distance
+from fmrun.metrics.features import load_extractor
+
+DETAIL_SAMPLES, DETAIL_SIDE = 500, 84
+
+
+def detail_scorer(data):
+    """A second opinion from DINOv2, which minds texture and edges more than the classifier does."""
+    embed = load_extractor("dinov2-small", data, resolution=DETAIL_SIDE, device=default_device())
+    real = embed(torch.from_numpy(data.x[data.shuffled()[:DETAIL_SAMPLES]]))
+    return lambda images: frechet_distance(embed(torch.from_numpy(images[:DETAIL_SAMPLES])), real)
 
 
 def main(name, path, *budgets):
     keep_freed_memory()
     data = rival.read(name, path)
     path = path or cache_folder() / "downloads" / name  # a cold cache must not mean a download
-    score = Scorer(data)
-    target, precision, recall = score(rival.samples(data))
+    classify, detail = Scorer(data), detail_scorer(data)
+
+    def score(images):
+        return *classify(images), detail(images)
+
+    target, *others = score(rival.samples(data))
     steps, memory = peer_steps("small", data.x.shape[1:], rival.BATCH_SIZE, 16, "float32")
     total = median(steps) * len(rival.schedule(data))
-    header(name, "Seconds", "Sooner", "Fréchet distance", "Precision", "Recall", "Peak MB")
-    row("TorchCFM", spread(steps, len(rival.schedule(data))), "", target, precision, recall, round(memory))
+    header(name, "Seconds", "Sooner", "Fréchet distance", "Precision", "Recall", "On DINOv2", "Peak MB")
+    row("TorchCFM", spread(steps, len(rival.schedule(data))), "", target, *others, round(memory))
     with tempfile.TemporaryDirectory() as folder:
         caches = {"FMRUN_CACHE": f"{folder}/cache", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
-        for number, budget in enumerate(budgets or ("1000", "1000", "null")):
+        for number, budget in enumerate(budgets or ("null", "null", "1500")):
             words = [f"dataset={name}", f"dataset.path={path}", f"steps={budget}", f"out={folder}/{number}"]
             finished = execute([*FMRUN, "train", *words], caches)
             scores = score(fmrun.load(f"{folder}/{number}").sample(rival.SAMPLES, rival.NFE, solver="midpoint"))

@@ -1,5 +1,7 @@
 """The shape of a flow's trajectories, in model space."""
 
+from statistics import fmean
+
 import torch
 from torch import Tensor
 
@@ -22,6 +24,10 @@ def measure_paths(states: Tensor) -> dict[str, float]:
 
 
 def normalised_path_energy(path_energy: float, x0: Tensor, x1: Tensor) -> float:
-    """|path energy - W2^2| / W2^2 (Tong et al., arXiv 2302.00482), with W2 between equal samples of the ends."""
-    optimum = float((ExactTransport()(x0, x1, {}) - x1).flatten(1).square().sum(1).mean())
+    """|path energy - W2^2| / W2^2 (Tong et al., arXiv 2302.00482), for the starts x0 and the real examples x1.
+
+    W2^2 is the mean over as many samples of x0's size as x1 holds, since one alone is off by a percent or two.
+    """
+    parts = (part for part in x1.split(len(x0)) if len(part) == len(x0))
+    optimum = fmean(float((ExactTransport()(x0, part, {}) - part).flatten(1).square().sum(1).mean()) for part in parts)
     return abs(path_energy - optimum) / optimum

@@ -21,6 +21,8 @@ from fmrun.world import World, batches
 STEPS = 64
 MOST_PATHS, ADAPTIVE_BATCH = 4096, 16
 EXACT_UP_TO = 16  # dimensions
+ENERGY_UP_TO = 3  # dimensions. In more, W2 between samples is far above W2 between their distributions
+ENERGY_SAMPLES = 4
 NOISE_STREAM = 2**20  # beyond any SDE step's
 
 
@@ -28,8 +30,8 @@ def measure_geometry(model: Model, draws: Draws, n: int, batch_size: int) -> dic
     count = min(n, model.batch_size, MOST_PATHS)
     states = draws.trajectory(Sampler(Multistep(), shifted_grid(STEPS)), count, batch_size)
     found = {"paths": count, **measure_paths(states)}
-    if len(model.spec.shape) == 1 and len((data := model.data).train) >= count:
-        real = torch.from_numpy(data.x[data.shuffled()[:count]])
+    if math.prod(model.spec.shape) <= ENERGY_UP_TO and len((data := model.data).train) >= count:
+        real = torch.from_numpy(data.x[data.shuffled()[: ENERGY_SAMPLES * count]])
         x0, x1 = states[0].cpu(), model.codec.encode(real)
         found["normalised_path_energy"] = normalised_path_energy(found["path_energy"], x0, x1)
     adaptive = Sampler(DormandPrince(), shifted_grid(1))

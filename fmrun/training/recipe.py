@@ -23,7 +23,7 @@ def fit_settings(settings: Fitted, model: Model, world: World) -> Fitted:
     mlp = model.spec.architecture["name"] == "mlp"
     parameters = model.parameters
     defaults = {
-        "steps": None if settings.minutes else 2000 if mlp else 3000,
+        "steps": None if settings.minutes else 2000 if mlp else 2500,
         "batch_size": 256 if mlp else 64,
         "optimizer": "adamw" if mlp else "muon",
     }

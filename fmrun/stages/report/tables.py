@@ -54,7 +54,8 @@ class Table:
         value = row.values[column]
         means = [other.values[column].mean for other in self.rows if column in other.values]
         means = [mean for mean in means if math.isfinite(mean)]
-        typical = median(map(abs, means or [0]))
+        sizes = [abs(mean) for mean in means if mean] or [0]
+        typical = max(min(median(sizes), 10 * min(sizes)), median(sizes) / 100)  # small values keep two digits
         return Cell(
             format_number(value.mean, typical),
             format_number(value.deviation, typical) if value.deviation else "",
