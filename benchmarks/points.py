@@ -1,7 +1,7 @@
 """Time to a given W2 in 2-D with exact OT, beside TorchCFM's loop. Start-up is left out on both sides.
 
-The bar is the worst W2 of the peer's seeds after 4,000 steps.
- Each side's time is that of its first budget to meet it.
+The bar is the worst W2 of the peer's seeds after 4,000 steps. Each side's time is that of its first budget
+to meet it.
 """
 
 import contextlib

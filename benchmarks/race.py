@@ -1,8 +1,7 @@
 """Time to TorchCFM's quality on pictures: python -m benchmarks.race DATASET PATH [STEPS...].
 
 Each side uses its own recipe. fmrun's whole process is timed for each budget, where `null` is its default.
-The peer's time is its median step, measured now,
- times the steps of the full run that `benchmarks.rival` makes once and caches.
+The peer's time is its median step, measured now, times the steps of the full run that `benchmarks.rival` caches.
 """
 
 import sys
@@ -15,7 +14,7 @@ import fmrun
 from benchmarks import rival
 from benchmarks.harness import FMRUN, execute, header, row, spread
 from benchmarks.quality import Scorer
-from benchmarks.training import peer_steps
+from benchmarks.training import REDUCED, peer_steps
 from fmrun.files import cache_folder
 from fmrun.hardware import default_device, keep_freed_memory
 from fmrun.metrics.distances import frechet_distance
@@ -41,10 +40,13 @@ def main(name, path, *budgets):
         return *classify(images), detail(images)
 
     target, *others = score(rival.samples(data))
-    steps, memory = peer_steps("small", data.x.shape[1:], rival.BATCH_SIZE, 16, "float32")
-    total = median(steps) * len(rival.schedule(data))
+    totals, length = [], len(rival.schedule(data))
     header(name, "Seconds", "Sooner", "Fréchet distance", "Precision", "Recall", "On DINOv2", "Peak MB")
-    row("TorchCFM", spread(steps, len(rival.schedule(data))), "", target, *others, round(memory))
+    for precision in ["float32", *["bfloat16"] * REDUCED]:
+        steps, memory = peer_steps("small", data.x.shape[1:], rival.BATCH_SIZE, 16, precision)
+        totals.append(median(steps) * length)
+        scores = (target, *others) if precision == "float32" else [""] * 4
+        row(f"TorchCFM, {precision}", spread(steps, length), "", *scores, round(memory))
     with tempfile.TemporaryDirectory() as folder:
         caches = {"FMRUN_CACHE": f"{folder}/cache", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
         for number, budget in enumerate(budgets or ("null", "null", "1500")):
@@ -52,8 +54,14 @@ def main(name, path, *budgets):
             finished = execute([*FMRUN, "train", *words], caches)
             scores = score(fmrun.load(f"{folder}/{number}").sample(rival.SAMPLES, rival.NFE, solver="midpoint"))
             title = f"fmrun steps={budget}, {'warm' if number else 'cold'} caches"
-            sooner = total / finished.seconds if scores[0] <= target else "not as good"
-            row(title, finished.seconds, sooner, *scores, round(finished.megabytes))
+            sooner = " and ".join(f"{total / finished.seconds:.1f}" for total in totals)
+            row(
+                title,
+                finished.seconds,
+                sooner if scores[0] <= target else "not as good",
+                *scores,
+                round(finished.megabytes),
+            )
 
 
 if __name__ == "__main__":

@@ -31,8 +31,9 @@ def open_picture(path: str, side: int | None = None) -> Image.Image:
             picture: Image.Image = Image.open(file, formats=FORMATS)
             if picture.width * picture.height > MOST_PIXELS:
                 raise Image.DecompressionBombError
-            if side:  # a JPEG decodes several times faster at a half to an eighth of its size
-                picture.draft(None, (DRAFT_MARGIN * side,) * 2)
+            # A JPEG decodes several times faster at a half to an eighth of its size.
+            if side and (draft := picture.draft(None, (DRAFT_MARGIN * side,) * 2)) and draft[1][2:] != picture.size:
+                picture = picture.resize(picture.size, box=draft[1])  # its last row and column are only partial
             ImageOps.exif_transpose(picture, in_place=True)
             picture.load()
         return _flatten(picture)

@@ -37,8 +37,10 @@ def evaluation(settings: EvalSettings, context: Context) -> Stage:
 class Evaluation:
     def __init__(self, settings: EvalSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
-        self.outcome = self.model = model = context.given
-        self.input, self.batch_size = model.id, settings.batch_size or model.batch_size
+        self.model = model = context.given
+        self.outcome: Model | None = model
+        self.input: str | None = model.id
+        self.batch_size = settings.batch_size or model.batch_size
         self.extractor: Extractor | None = None
         if settings.features == "none":
             require(settings.reference_nfe, "features=none leaves only the solver's error. Give reference_nfe=200.")
@@ -60,7 +62,7 @@ class Evaluation:
 
     @cached_property
     def judge(self) -> Judge | None:
-        return self.extractor and Judge(self.model.data, self.extractor, self.n, self.settings.seed)
+        return Judge(self.model.data, self.extractor, self.n, self.settings.seed) if self.extractor else None
 
     @property
     def standard(self) -> Standard:
@@ -107,7 +109,8 @@ class Evaluation:
             seconds = time.monotonic() - started
             progress.advance(len(part) * self.world.size)
             error = 0.0 if reference is None else float((x.cpu() - reference[part.start : part.stop]).square().sum())
-            return self.extractor and self.extractor(samples), error, nfe * len(part), passes * len(part), seconds
+            features = self.extractor(samples) if self.extractor else None
+            return features, error, nfe * len(part), passes * len(part), seconds
 
         parts = batches(self.n, self.batch_size)
         features, errors, nfe, passes, seconds = zip(*self.world.share(solve, parts), strict=True)

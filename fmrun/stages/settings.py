@@ -1,5 +1,6 @@
 """The types and limits of each command's settings. Defaults and meanings are in conf/.
 
+A setting that a stored run may lack needs a default here too: the one that it ran under.
 Nothing here imports torch, so that a mistake is reported at once.
 """
 
@@ -127,7 +128,7 @@ class EvalSettings(Solving):
     features: str
     weights: File | None
     resolution: PositiveInt | None
-    reference_nfe: Nfe | None
+    reference_nfe: Nfe | None = None
     geometry: bool
     likelihood: bool | Literal["exact", "hutchinson"]
     samples: File | None

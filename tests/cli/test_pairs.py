@@ -27,7 +27,7 @@ PLAIN = {"dataset": "folder", "source": "gaussian", "codec": "dataset", "conditi
 PLAIN |= {"interpolant": "linear", "coupling": "independent", "target": "velocity", "time": "uniform", "solver": "auto"}
 GROUPS = list(PLAIN)
 CHOICES = {group: sorted(path.stem for path in (CONF / group).glob("*.yaml")) for group in GROUPS}
-REASONS = re.compile("needs (images|labels|captions|pictures|the score|coupling=independent)|same shape")
+REASONS = re.compile("needs (images|labels|captions|pictures|the score|coupling=independent)|same shape|takes no")
 
 
 @pytest.fixture(scope="module")

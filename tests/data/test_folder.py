@@ -127,6 +127,8 @@ def test_a_worker_that_may_not_have_children_can_decode(tmp_path):
 
 def test_a_large_photograph_shrinks_as_if_decoded_whole(tmp_path):
     coarse = Image.fromarray(np.random.default_rng(0).integers(0, 256, (30, 40, 3), np.uint8))
-    coarse.resize((1203, 901), Image.Resampling.BICUBIC).save(tmp_path / "a.jpg", quality=95)
-    whole = ImageOps.fit(Image.open(tmp_path / "a.jpg"), (32, 32), Image.Resampling.BICUBIC)
+    exif = Image.Exif()
+    exif[0x0112] = 6  # taken with the camera on its side
+    coarse.resize((1203, 901), Image.Resampling.BICUBIC).save(tmp_path / "a.jpg", quality=95, exif=exif)
+    whole = ImageOps.fit(ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg")), (32, 32), Image.Resampling.BICUBIC)
     assert np.abs(folder.read_folder(str(tmp_path), 0, False, 32).x[0] - np.array(whole, int)).mean() < 3
