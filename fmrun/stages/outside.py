@@ -23,7 +23,7 @@ class OutsideEvaluation:
         self.settings, self.world = settings, context.world
         require(settings.features != "none", "features=none leaves nothing to measure of samples=. Leave it out.")
         self.outcome = model = context.model
-        self.input, dataset = model and model.id, context.job.shared.dataset
+        self.input, dataset = model.id if model else None, context.job.shared.dataset
         require(dataset or model, "samples= needs the data to compare them with: dataset=...")
         self.data = data = model.data if model else build("dataset", dataset or {})
         self.samples = read_examples(settings.samples, "samples", data.x[0], data.codec.columns)
