@@ -18,7 +18,7 @@ from fmrun.training.curves import read_rows
 
 DEVICE = default_device()
 GPU, REDUCED = DEVICE.type == "cuda", native_bfloat16(DEVICE)
-LARGE = 128 if GPU else 16
+LARGE = 128 if GPU else 32
 # The peer's batch size and steps, the pictures' shape, and fmrun's settings.
 ROWS = {
     "small": ("Defaults beside TorchCFM's MNIST recipe", 128, 8, (28, 28, 1), []),

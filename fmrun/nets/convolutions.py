@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 
 from fmrun.nets.layers import QueryKeyValue, attend, zeroed
@@ -32,6 +33,6 @@ class SelfAttention(nn.Module):
 
 
 def doubled(features: Tensor) -> Tensor:
-    # Unlike interpolation, a broadcast has a plain sum as its gradient: repeatable when compiled.
-    pixels = features.permute(0, 2, 3, 1)[:, :, None, :, None]
-    return pixels.expand(-1, -1, 2, -1, 2, -1).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
+    # Interpolation's gradient isn't repeatable when compiled, and a broadcast's is ten times slower.
+    rows = torch.stack([features.permute(0, 2, 3, 1)] * 2, 3).flatten(2, 3)
+    return torch.stack([rows] * 2, 2).flatten(1, 2).permute(0, 3, 1, 2)

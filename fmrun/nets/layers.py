@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 Layer = TypeVar("Layer", bound=nn.Module)
+LONGEST_UNFUSED = 512  # tokens. Beyond, the weights kept for the backward pass would dominate memory
 
 
 def zeroed(layer: Layer) -> Layer:
@@ -60,14 +61,17 @@ def rotate(x: Tensor, rotation: Tensor) -> Tensor:
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None = None) -> Tensor:
-    """Fused attention, (n, heads, length, d) to (n, length, heads d). `mask` (n, length) marks real keys."""
+    """Attention, (n, heads, length, d) to (n, length, heads d). `mask` (n, length) marks real keys."""
     mask = None if mask is None else mask[:, None, None]
-    if query.device.type == "cpu":
-        # The CPU kernel's backward pass is slower in bfloat16 than in float32.
+    if not (query.is_cpu and query.requires_grad and torch.is_autocast_enabled("cpu")):
+        attended = F.scaled_dot_product_attention(query, key, value, mask)
+    # The CPU kernel's backward pass is slower in bfloat16 than in float32, and than plain products.
+    elif key.shape[2] <= LONGEST_UNFUSED:
+        logits = (query * query.shape[-1] ** -0.5) @ key.mT
+        attended = (logits if mask is None else logits.masked_fill(~mask, -torch.inf)).softmax(-1) @ value
+    else:
         with torch.autocast("cpu", enabled=False):
             attended = F.scaled_dot_product_attention(query, key, value.to(query.dtype), mask)
-    else:
-        attended = F.scaled_dot_product_attention(query, key, value, mask)
     return attended.transpose(1, 2).flatten(2)
 
 

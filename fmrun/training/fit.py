@@ -47,7 +47,8 @@ def fit(
     supervisor = Supervisor(learner, out, world, monitors, track)
     if supervisor.progress < 1:
         if settings.compile:
-            learner.network.compile(dynamic=False)
+            # On a CPU, compiled dropout takes three times as long as torch's own.
+            learner.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
         flow = model.spec.flow(learner.network, model.uses_bfloat16(settings.precision))
         module = FlowModule(replace(flow, weighting=weighting, penalty=settings.penalty), learner)
         stream.hold_on_device()

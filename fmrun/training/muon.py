@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 MOMENTUM = 0.95
+SMALL_PRODUCT = 2e6  # multiply-adds, below which a call takes longer in bfloat16 than in float32
 
 
 def orthogonalize(x: Tensor) -> Tensor:
@@ -51,8 +52,9 @@ class Muon(torch.optim.Optimizer):
             pair = [as_matrix(parameter), as_matrix(update)]
             pair = [matrix.T for matrix in pair] if len(pair[0]) > pair[0].shape[1] else pair
             by_shape[pair[0].shape].append(pair)
-        for (_, columns), pairs in by_shape.items():
-            steps = orthogonalize(torch.stack([update.to(self.dtype) for _, update in pairs])).float()
+        for (rows, columns), pairs in by_shape.items():
+            dtype = torch.float32 if rows * rows * columns < SMALL_PRODUCT else self.dtype
+            steps = orthogonalize(torch.stack([update.to(dtype) for _, update in pairs])).float()
             torch._foreach_add_(
                 [matrix for matrix, _ in pairs], steps.unbind(), alpha=-0.2 * group["lr"] * columns**0.5
             )

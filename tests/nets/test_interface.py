@@ -15,6 +15,7 @@ from torch.testing import assert_close
 from fmrun.errors import UserError
 from fmrun.nets.conditioner import Conditioner
 from fmrun.nets.dit import DiT
+from fmrun.nets.layers import LONGEST_UNFUSED, attend
 from fmrun.nets.mlp import MLP
 from fmrun.nets.mmdit import MMDiT
 from fmrun.nets.unet import UNet
@@ -127,6 +128,17 @@ def test_autocast_stays_close_and_returns_float32(network):
         rounded = net(x, t, cond)
     rounded.sum().backward()
     assert_close(rounded, net(x, t, cond), atol=0.1, rtol=0.05)
+
+
+@pytest.mark.parametrize("length", [7, LONGEST_UNFUSED + 1])
+def test_attention_under_autocast_has_the_fused_kernels_values_and_gradients(length):
+    inputs = torch.randn(3, 2, 2, length, 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    mask, found = torch.arange(length) < torch.tensor([[3], [length]]), []
+    for enabled in False, True:
+        with torch.autocast("cpu", torch.bfloat16, enabled=enabled):
+            attended = attend(*inputs, mask).float()
+        found.append((attended, *torch.autograd.grad(attended.square().mean(1).sum(), inputs)))
+    assert_close(*found, atol=0.02, rtol=0.03)
 
 
 @image_networks
