@@ -32,7 +32,7 @@ def main():
     header("Exact OT", "fmrun, ms", "TorchCFM, ms", "Ratio", "Cost above POT's optimum")
     ours, theirs, ratios = ExactTransport(), OTPlanSampler("exact"), []
     for name, data in (("2-D points", examples(moons(10_000, 1.0, 0.05), 4096)), ("images", images(4096))):
-        for n, rounds in ((128, 40), (256, 20), (1024, 5), (4096, 1)):
+        for n, rounds in ((128, 40), (256, 20), (1024, 5), (4096, 3)):
             x1 = data[:n]
             x0 = torch.randn_like(x1)
             fast, slow = in_turns(rounds, lambda: ours(x0, x1, {}), lambda: theirs.sample_plan(x0, x1))  # noqa: B023

@@ -5,6 +5,7 @@ python -m benchmarks.sampling [FOLDER], with Fashion-MNIST's files. It first tra
 
 import sys
 import tempfile
+from functools import partial
 from itertools import count
 from statistics import median
 
@@ -38,14 +39,15 @@ def start_up(runs):
 @torch.no_grad()
 def equal_error(run):
     model = fmrun.load(run)
-    draws, examples, flow = model.draws(seed=1), range(model.batch_size), model.flow()
-    x0, peer = draws.starts(examples).to(model.device), ODESolver(lambda x, t: flow.predict(x, t, {}))
+    draws, examples = model.draws(seed=1), range(model.batch_size)
+    x0 = draws.starts(examples).to(model.device)
 
     def ours(nfe):
         return draws.solve(model.choose(AUTO, nfe).sampler, examples).x
 
-    def theirs(method, steps):
-        return peer.sample(x0, step_size=1 / steps, method=method)
+    def theirs(method, steps, precision="float32"):
+        flow = model.flow(precision)
+        return ODESolver(lambda x, t: flow.predict(x, t, {})).sample(x0, step_size=1 / steps, method=method)
 
     def error(x):
         return float((x - truth).square().mean().sqrt())
@@ -53,15 +55,18 @@ def equal_error(run):
     truth = ours(128)
     # Cheapest first.
     settings = [("midpoint", nfe // 2) for nfe in range(2, 66, 2)]
-    header("At equal error", "RMS error", "Peer's cheapest", "Samples/s", "Peer", "Ratio")
+    header("At equal error", "RMS error", "Peer's cheapest", "Samples/s", "Peer", "Ratio", "In fmrun's precision")
     for nfe in (4, 8):
         bound = error(ours(nfe))
         method, steps = next(setting for setting in settings if error(theirs(*setting)) <= bound)
         if error(theirs("euler", 2 * steps - 1)) <= bound:
             method, steps = "euler", next(n for n in count(1) if error(theirs("euler", n)) <= bound)
-        fast, slow = in_turns(3, lambda: ours(nfe), lambda: theirs(method, steps))  # noqa: B023
+        peers = (partial(theirs, method, steps, precision) for precision in ("float32", "auto"))
+        fast, slow, reduced = in_turns(3, partial(ours, nfe), *peers)
         rates = [spread([len(examples) / each for each in seconds]) for seconds in (fast, slow)]
-        row(f"{nfe} NFE", bound, f"{steps} {method} steps", *rates, median(slow) / median(fast))
+        row(
+            f"{nfe} NFE", bound, f"{steps} {method} steps", *rates, *(median(s) / median(fast) for s in (slow, reduced))
+        )
 
 
 def main(path="null"):

@@ -7,6 +7,7 @@ import shutil
 from importlib.util import find_spec
 
 import torch
+import torch.nn.functional as F
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -24,6 +25,13 @@ def native_bfloat16(device: torch.device) -> bool:
 def moved(x: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Only a copy from pinned memory leaves the host free while a GPU works through its queue."""
     return x.pin_memory().to(device, non_blocking=True) if x.is_cpu and device.type == "cuda" else x.to(device)
+
+
+def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """x weight^T + bias, with no gradient. On AMD CPUs oneDNN does it twice as fast as MKL, torch's usual choice."""
+    if x.is_cpu and x.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        return F.linear(x.detach().to_mkldnn(), weight.detach(), bias).to_dense()
+    return F.linear(x, weight, bias).detach()
 
 
 def can_compile(device: torch.device) -> bool:

@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 
 from fmrun.errors import UserError, require
+from fmrun.hardware import linear
 
-SWEEPS_PER_LEVEL, SWEEPS_PER_CHECK = 4, 30
+SWEEPS_PER_LEVEL, SWEEPS_PER_CHECK = 3, 30
 OVERSHOOT = 1.6  # over-relaxed sweeps converge several times sooner (Thibault et al., arXiv 1711.01851)
 SINKHORN_TOLERANCE = 1e-2
 SINKHORN_SWEEPS = 20_000
@@ -15,7 +16,7 @@ def centred_costs(x0: Tensor, x1: Tensor) -> Tensor:
     """|x0_i - x1_j|^2 up to a constant per row and per column, which no plan depends on."""
     precise = torch.float64 if x0[0].numel() <= 64 or x0.dtype == torch.float64 else torch.float32
     first, second = (x.flatten(1).to(precise) for x in (x0, x1))
-    return ((first - first.mean(0)) @ (second - second.mean(0)).T).mul_(-2)
+    return linear(first - first.mean(0), second - second.mean(0)).mul_(-2)
 
 
 def balance(cost: Tensor, columns: Tensor, epsilon: float, sweeps: int) -> tuple[Tensor, Tensor]:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from fmrun.errors import UserError, import_extra, require
 from fmrun.files import read_json
+from fmrun.hardware import linear
 from fmrun.metrics.extractor import Extractor, as_rgb, sha256
 
 WIDTHS = {"dinov2-small": 384, "dinov2-large": 1024}
@@ -81,7 +82,7 @@ class VisionTransformer:
         return x.addcmul(self.linear(f"{name}.mlp.fc2", h), self.weights[f"{name}.layer_scale2.lambda1"])
 
     def linear(self, name: str, x: Tensor) -> Tensor:
-        return F.linear(x, *self.affine(name))
+        return linear(x, *self.affine(name))
 
     def norm(self, name: str, x: Tensor) -> Tensor:
         return F.layer_norm(x, x.shape[-1:], *self.affine(name), eps=1e-6)
