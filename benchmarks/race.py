@@ -49,7 +49,7 @@ def main(name, path, *budgets):
         row(f"TorchCFM, {precision}", spread(steps, length), "", *scores, round(memory))
     with tempfile.TemporaryDirectory() as folder:
         caches = {"FMRUN_CACHE": f"{folder}/cache", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
-        for number, budget in enumerate(budgets or ("null", "null", "1500")):
+        for number, budget in enumerate(budgets or ("null", "null", "2000", "1500")):
             words = [f"dataset={name}", f"dataset.path={path}", f"steps={budget}", f"out={folder}/{number}"]
             finished = execute([*FMRUN, "train", *words], caches)
             scores = score(fmrun.load(f"{folder}/{number}").sample(rival.SAMPLES, rival.NFE, solver="midpoint"))

@@ -108,6 +108,15 @@ def test_protocols_never_share_a_column_or_a_figure(sweep):
     assert (sweep / "out/w2-bbb.pdf").exists()
 
 
+def test_tables_and_figures_name_their_data(tmp_path):
+    for size in (2, 16):
+        write_run(tmp_path / f"run{size}", f"model{size}", {"dataset": {"name": "gmm", "dimensions": size, "scale": 1}})
+        write_eval(tmp_path / f"eval{size}", f"model{size}", {2: 1.0}, protocol=f"p{size}")
+    _, second = compare(gather(read_folders(tmp_path)))
+    assert "samples on gmm, dataset.dimensions=16," in score_table(second, "w2").caption
+    assert figures.quality_figure(second, "w2").axes[0].get_title() == "gmm, dataset.dimensions=16"
+
+
 def test_students_inherit_their_teachers_columns_and_seeds(sweep):
     rounds = "step,seconds,loss,round\n10,1,1,1\n20,2,1,1\n30,3,1,2\n40,4,1,2\n"
     for seed in (0, 1):

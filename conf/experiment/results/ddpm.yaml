@@ -2,7 +2,7 @@
 # For `fmrun eval` of an imported DDPM: how far a picture is from the one that a thousand evaluations give.
 features: none
 reference_nfe: 1000
-n: 1
+n: 4
 nfe: [5, 10, 20, 40]
 geometry: false
 hydra:

@@ -63,6 +63,7 @@ def render(figure: Figure, extension: str) -> bytes:
 @matplotlib.rc_context(STYLE)
 def quality_figure(comparison: Comparison, metric: str) -> Figure:
     figure, axes = _canvas("Function evaluations (NFE)", f"{title(metric)}, {comparison.n:,} samples")
+    axes.set_title(comparison.data, fontsize="medium")
     curves = [
         replace(curve, points=scored)
         for curve in comparison.curves

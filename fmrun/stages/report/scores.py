@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from fmrun.stages.report.folders import Evaluation
+from fmrun.stages.report.settings import shared
 from fmrun.stages.report.variants import Seed, Variant, columns_of
 
 TITLES = {
@@ -78,6 +79,9 @@ class Comparison:
             if (own := [(seed, each) for seed, each in variant.evaluations if each["protocol"]["id"] == identity])
         }
         self.columns = columns_of(list(self.evaluations))
+        common = shared([variant.settings for variant in self.evaluations])
+        keys = ["dataset", *(key for key in columns_of(variants) if key.startswith("dataset."))]
+        self.data = Variant(common).label(keys) if "dataset" in common else ""  # tells protocols apart for a reader
         everything = [each for own in self.evaluations.values() for _, each in own]
         self.primary, self.n = everything[0]["primary"], everything[0]["n"]
         self.protocol = {key: value for key, value in everything[0]["protocol"].items() if key != "seed"}

@@ -69,7 +69,7 @@ def _section(comparison: Comparison, out: Path) -> dict[str, Any]:
     leading = [metric for metric in comparison.metrics if metric in (primary, "solver_error")]
     plotted = [metric for metric in comparison.metrics if metric in (primary, *PLOTTED_BESIDE_THE_HEADLINE)]
     return {
-        "dataset": shared([variant.settings for variant in comparison.evaluations]).get("dataset"),
+        "dataset": comparison.data,
         "protocol": flatten(comparison.protocol),
         "scores": [score_table(comparison, metric) for metric in leading],
         "others": [score_table(comparison, metric) for metric in comparison.metrics if metric not in leading],

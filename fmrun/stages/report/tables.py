@@ -78,7 +78,7 @@ def score_table(comparison: Comparison, metric: str) -> Table:
         if (values := {budget: point[metric] for budget, point in curve.points.items() if metric in point})
     ]
     best = None if metric in UNRANKED else max if metric in HIGHER_IS_BETTER else min
-    caption = f"{title(metric)} of {comparison.n:,} samples"
+    caption = f"{title(metric)} of {comparison.n:,} samples" + _on(comparison)
     caption += f", solver {comparison.solvers[0]}." if len(comparison.solvers) == 1 else "."
     caption += " Mean ± standard deviation over seeds."
     if best:
@@ -111,7 +111,7 @@ def geometry_table(comparison: Comparison) -> Table:
         if (values := estimates((seed, each.get("geometry") or {}) for seed, each in evaluations))
     ]
     columns = {key: title(key) for row in rows for key in row.values}
-    caption = "Properties of the flow itself. The lowest mean in each column is bold."
+    caption = f"Properties of the flow itself{_on(comparison)}. The lowest mean in each column is bold."
     return Table("geometry", "Geometry", caption, comparison.columns, rows, columns, min, None, comparison.id)
 
 
@@ -125,6 +125,10 @@ def training_table(variants: Sequence[Variant]) -> Table:
     caption = "The final loss is the mean over the last tenth of the run. Losses of different paths, couplings "
     caption += "and targets have different minima, so they don't rank models."
     return Table("training", "Training", caption, columns_of([row.variant for row in rows]), rows, columns)
+
+
+def _on(comparison: Comparison) -> str:
+    return comparison.data and f" on {comparison.data}"
 
 
 def _training(run: Run) -> dict[str, float]:
