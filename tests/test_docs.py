@@ -1,5 +1,6 @@
 """The manual's commands and code run."""
 
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -107,7 +108,7 @@ def test_the_library_examples(trained):
     assert (names["log_density"] - truth).abs().median() < 0.4
 
 
-def test_an_interpolant_and_solvers_from_outside(tmp_path, monkeypatch, refused):
+def test_an_interpolant_and_solvers_from_outside(tmp_path, monkeypatch, refused, capsys):
     monkeypatch.setattr(sys, "path", sys.path.copy())
     for block in blocks(LIBRARY, "(?:python|yaml)")[2:]:
         file = tmp_path / block.splitlines()[0].removeprefix("# ")
@@ -115,6 +116,8 @@ def test_an_interpolant_and_solvers_from_outside(tmp_path, monkeypatch, refused)
         file.write_text(block)
     train, sample, evaluate = commands(LIBRARY)
     assert [run([*train, *TINY]), run([*sample, "out=drawn"]), run([*evaluate, "n=50"])] == [0, 0, 0]
+    suggested = re.search("Next: fmrun (.*)", capsys.readouterr().out)[1]
+    assert run(suggested.split()) == 0
     assert read_json(tmp_path / "drawn/sample.json")["solver"].startswith("ralston")
     assert "add trust=true" in refused("sample", "ckpt=power")
     assert "add trust=true" in refused("train", "resume=power")

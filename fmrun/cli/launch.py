@@ -47,7 +47,7 @@ def launch(job: Job) -> float | None:
         if signals.under_submitit() and stop.signal == signal.SIGUSR2:
             signal.raise_signal(signal.SIGUSR2)  # the work is saved, so submitit's handler may now requeue it
         if job.command in RESUMABLE_COMMANDS and not job.sweep and (job.out / "config.yaml").exists():
-            stop.add_note(f"To continue: {suggest(job.command, 'resume', job.out)}")
+            stop.add_note(f"To continue: {job.trusting(suggest(job.command, 'resume', job.out))}")
         raise
 
 

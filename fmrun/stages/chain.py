@@ -62,7 +62,7 @@ def run_job(job: Job) -> float | None:
             result = carry_out(name, stage, out, done, context, Tracker(run, out.name))
             objective = objective if result.objective is None else result.objective
         if result.suggestions and not job.sweep:
-            world.say("Next: " + "\n      ".join(result.suggestions))
+            world.say("Next: " + "\n      ".join(map(job.trusting, result.suggestions)))
         return objective
 
 

@@ -1,9 +1,11 @@
 """One command with its settings, and the stages chained after it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from fmrun.model.trust import code_named_in
 from fmrun.stages.settings import COMMANDS, Chained, JobSettings, parse
 from fmrun.training.settings import Settings
 
@@ -33,6 +35,11 @@ class Job:
     @property
     def out(self) -> Path:
         return Path(self.shared.out)
+
+    def trusting(self, suggestion: str) -> str:
+        """The next command on a model that runs the user's own code needs trust=true."""
+        own_code = self.shared.trust or any(code_named_in(self.settings.model_dump()))
+        return re.sub(" (?=ckpt=|resume=)", " trust=true ", suggestion, count=1) if own_code else suggestion
 
     @property
     def continues(self) -> bool:

@@ -115,7 +115,7 @@ class Training:
         from fmrun.training.fit import fit  # Lightning takes seconds to import, so mistakes are found first
 
         settings = self.settings
-        budget = f"{settings.steps} steps" if settings.steps else f"{settings.minutes:g} minutes"
+        budget = f"{settings.steps} steps" if settings.steps else f"{settings.minutes:g} min"
         self.world.say(
             f"Training {settings.architecture['name']} ({self.outcome.parameters:,} parameters) on "
             f"{len(self.stream.data.rows):,} examples for {budget}, on {self.world.size} x {self.world.device.type}"

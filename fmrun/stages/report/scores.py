@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -81,6 +82,8 @@ class Comparison:
         self.columns = columns_of(list(self.evaluations))
         common = shared([variant.settings for variant in self.evaluations])
         keys = ["dataset", *(key for key in columns_of(variants) if key.startswith("dataset."))]
+        if common.get("dataset") in ("folder", "array", "table"):
+            common["dataset"] = Path(common.pop("dataset.path")).name
         self.data = Variant(common).label(keys) if "dataset" in common else ""  # tells protocols apart for a reader
         everything = [each for own in self.evaluations.values() for _, each in own]
         self.primary, self.n = everything[0]["primary"], everything[0]["n"]
