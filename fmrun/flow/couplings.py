@@ -95,6 +95,7 @@ def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], T
     Blind OT would give each condition its own part of the source, while sampling starts from all of it.
     """
 
+    @torch.autocast(x0.device.type, enabled=False)  # rounded costs would give another plan
     def within(x0: Tensor, x1: Tensor, captions: Tensor | None = None) -> Tensor:
         if len(x0) == 1:
             return x0

@@ -27,7 +27,9 @@ PLAIN = {"dataset": "folder", "source": "gaussian", "codec": "dataset", "conditi
 PLAIN |= {"interpolant": "linear", "coupling": "independent", "target": "velocity", "time": "uniform", "solver": "auto"}
 GROUPS = list(PLAIN)
 CHOICES = {group: sorted(path.stem for path in (CONF / group).glob("*.yaml")) for group in GROUPS}
-REASONS = re.compile("needs (images|labels|captions|pictures|the score|coupling=independent)|same shape|takes no")
+REASONS = re.compile(
+    "needs (images|labels|captions|pictures|the score|coupling=independent)|same shape|takes no classes or text"
+)
 
 
 @pytest.fixture(scope="module")

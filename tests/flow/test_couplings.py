@@ -41,6 +41,13 @@ def test_ot_is_an_optimal_permutation(shape, dtype):
     assert cost(matched, x1) == pytest.approx(len(x0) * ot.emd2([], [], distances), rel=1e-7)
 
 
+def test_a_callers_autocast_and_strides_leave_ot_exact():
+    x0, x1 = torch.randn(2, 200, 300)
+    expected = ExactTransport()(x0.double(), x1.double(), {}).float()
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(ExactTransport()(x0.T.contiguous().T, x1, {}), expected)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_a_large_batch_is_optimal(dtype):
     """x -> Ax with A positive definite is a convex function's gradient, and so the optimal map."""

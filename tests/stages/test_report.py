@@ -117,6 +117,14 @@ def test_tables_and_figures_name_their_data(tmp_path):
     assert figures.quality_figure(second, "w2").axes[0].get_title() == "gmm, dataset.dimensions=16"
 
 
+@pytest.mark.parametrize(("second", "name"), [("/a/photos", "photos"), ("/b/copy", "folder")])
+def test_a_users_data_is_named_by_its_path_if_runs_share_one(tmp_path, second, name):
+    for seed, path in enumerate(["/a/photos", second]):
+        write_run(tmp_path / f"run{seed}", f"model{seed}", {"dataset": {"name": "folder", "path": path}, "seed": seed})
+        write_eval(tmp_path / f"eval{seed}", f"model{seed}", {2: 1.0})
+    assert f"samples on {name}," in table(tmp_path).caption
+
+
 def test_students_inherit_their_teachers_columns_and_seeds(sweep):
     rounds = "step,seconds,loss,round\n10,1,1,1\n20,2,1,1\n30,3,1,2\n40,4,1,2\n"
     for seed in (0, 1):

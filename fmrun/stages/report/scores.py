@@ -82,7 +82,7 @@ class Comparison:
         self.columns = columns_of(list(self.evaluations))
         common = shared([variant.settings for variant in self.evaluations])
         keys = ["dataset", *(key for key in columns_of(variants) if key.startswith("dataset."))]
-        if common.get("dataset") in ("folder", "array", "table"):
+        if common.get("dataset") in ("folder", "array", "table") and "dataset.path" in common:
             common["dataset"] = Path(common.pop("dataset.path")).name
         self.data = Variant(common).label(keys) if "dataset" in common else ""  # tells protocols apart for a reader
         everything = [each for own in self.evaluations.values() for _, each in own]
