@@ -7,7 +7,7 @@ from hypothesis import settings
 if not os.environ.get("FMRUN_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons and two-process tests are about the CPU
 
-pytest_plugins = ["tests.commands", "tests.pretrained"]
+pytest_plugins = ["tests.commands", "tests.pretrained", "tests.released"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
