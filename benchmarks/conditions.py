@@ -16,7 +16,7 @@ from PIL import Image
 import fmrun
 from benchmarks.harness import header, row
 from benchmarks.quality import Scorer
-from fmrun.data.named import fashion_mnist
+from fmrun.data.builtin.public import fashion_mnist
 
 GARMENTS = {"trousers": 1, "dress": 3, "sneaker": 7, "bag": 8}
 COLOURS = ["red", "green", "blue"]

@@ -9,8 +9,8 @@ import torch
 from torchcfm.optimal_transport import OTPlanSampler
 
 from benchmarks.harness import header, in_turns, row, spread
-from fmrun.data.folder import read_folder
-from fmrun.data.points import moons
+from fmrun.data.builtin.points import moons
+from fmrun.data.images.folder import read_folder
 from fmrun.flow import ExactTransport
 from fmrun.hardware import keep_freed_memory
 

@@ -12,10 +12,10 @@ import fmrun
 from benchmarks import peers
 from benchmarks.harness import header, row
 from benchmarks.points import batches
+from fmrun.evaluation.geometry import ENERGY_SAMPLES, MOST_PATHS, STEPS
 from fmrun.metrics.features import load_extractor
 from fmrun.metrics.geometry import measure_paths, normalised_path_energy
 from fmrun.metrics.judge import Judge
-from fmrun.stages.geometry import ENERGY_SAMPLES, MOST_PATHS, STEPS
 
 TRAINING_STEPS = 4000  # twice fmrun's default
 MATCHERS = {"independent": ConditionalFlowMatcher(sigma=0.0), "ot": peers.EXACT_OT}

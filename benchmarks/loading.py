@@ -16,7 +16,7 @@ import torch
 from torch.utils.data import DataLoader
 from torchvision import datasets, transforms
 
-from fmrun.data.folder import read_folder
+from fmrun.data.images.folder import read_folder
 
 
 def private_megabytes() -> float:

@@ -13,7 +13,7 @@ from torch.utils.flop_counter import FlopCounterMode
 import fmrun
 from benchmarks.harness import FMRUN, PEER_ENVIRONMENT, execute, header, in_turns, row, spread
 from fmrun.hardware import default_device, native_bfloat16
-from fmrun.stages.folder import read_config
+from fmrun.runs.folder import read_config
 from fmrun.training.curves import read_rows
 
 DEVICE = default_device()

@@ -5,7 +5,7 @@ import pickle
 
 import numpy as np
 
-from fmrun.data.named import CIFAR_BATCHES
+from fmrun.data.builtin.public import CIFAR_BATCHES
 
 PICTURES = np.random.default_rng(0).integers(0, 256, (12, 32, 32, 3), np.uint8)
 LABELS = np.arange(12, dtype=np.uint8) % 10

@@ -23,7 +23,7 @@ from fmrun.cli.resume import RESUMABLE_COMMANDS, stored_config
 from fmrun.cli.sweep import Sweep
 from fmrun.cli.task import Task, register_resolvers
 from fmrun.errors import UserError, require
-from fmrun.stages.settings import absolute
+from fmrun.runs.settings import absolute
 
 
 def run_command(command: str, words: list[str]) -> int:

@@ -20,9 +20,9 @@ from fmrun import signals
 from fmrun.cli import cluster
 from fmrun.cli.resume import RESUMABLE_COMMANDS
 from fmrun.errors import Interrupted, UserError, require
-from fmrun.stages.failures import LOWER_MEMORY, explain
-from fmrun.stages.folder import suggest
-from fmrun.stages.job import Job
+from fmrun.runs.failures import LOWER_MEMORY, explain
+from fmrun.runs.folder import suggest
+from fmrun.runs.job import Job
 
 GRACE_SECONDS = 5
 
@@ -40,7 +40,7 @@ def launch(job: Job) -> float | None:
     try:
         if devices > 1 and outside == 1:
             return run_workers(job)
-        from fmrun.stages.chain import run_job
+        from fmrun.runs.chain import run_job
 
         return run_job(job)
     except Interrupted as stop:
@@ -55,7 +55,7 @@ def run_workers(job: Job) -> float | None:
     # Workers fork from a server that has done the slow imports: once for all ranks, and for all of a sweep's jobs.
     spawn = multiprocessing.get_context("forkserver")
     trains = {"train", "reflow"} & {job.command, *job.shared.then}
-    spawn.set_forkserver_preload(["fmrun.stages.chain", *["fmrun.training.fit"] * bool(trains)])
+    spawn.set_forkserver_preload(["fmrun.runs.chain", *["fmrun.training.fit"] * bool(trains)])
     workers: dict[Connection, Any] = {}
 
     def forward(number: int) -> None:
@@ -124,7 +124,7 @@ def work(job: Job, rank: int, meeting: str, report: Connection) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
     result: object
     try:
-        from fmrun.stages.chain import run_job
+        from fmrun.runs.chain import run_job
 
         result = run_job(job)
     except KeyboardInterrupt:

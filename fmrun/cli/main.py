@@ -6,7 +6,7 @@ import sys
 
 from fmrun.cli.help import SUMMARIES, command_help, overview
 from fmrun.errors import Interrupted, UserError
-from fmrun.stages.failures import explain
+from fmrun.runs.failures import explain
 
 
 def main() -> None:

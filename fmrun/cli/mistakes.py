@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fmrun.cli.help import CONF, read
 from fmrun.errors import require
-from fmrun.stages.job import Job
+from fmrun.runs.job import Job
 
 MAKING_SAMPLES = {"nfe", "solver", "solvers", "grid", "shift", "straighten", "guidance", "guidance_interval"}
 NEEDING_A_MODEL = MAKING_SAMPLES | {"precision", "reference_nfe", "geometry", "likelihood"}

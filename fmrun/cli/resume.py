@@ -8,8 +8,8 @@ from hydra.core.config_store import ConfigStore
 from fmrun.cli.arguments import Arguments, escape, unquote
 from fmrun.errors import require
 from fmrun.model.trust import refuse_code
-from fmrun.stages import folder
-from fmrun.stages.settings import absolute
+from fmrun.runs import folder
+from fmrun.runs.settings import absolute
 
 RESUMABLE_COMMANDS = ("train", "reflow", "tune", "import")
 

@@ -19,9 +19,9 @@ from hydra.errors import HydraException
 from fmrun.cli import cluster
 from fmrun.errors import UserError
 from fmrun.files import digest, read_json, write_json
-from fmrun.stages import folder
-from fmrun.stages.failures import explain
-from fmrun.stages.folder import shown, suggest
+from fmrun.runs import folder
+from fmrun.runs.failures import explain
+from fmrun.runs.folder import shown, suggest
 
 LONGEST_NAME = 120
 

@@ -16,8 +16,8 @@ from fmrun.cli.launch import launch
 from fmrun.cli.mistakes import refuse_idle
 from fmrun.cli.sweep import Sweep
 from fmrun.errors import UserError, require
-from fmrun.stages import folder
-from fmrun.stages.job import Job
+from fmrun.runs import folder
+from fmrun.runs.job import Job
 
 
 def register_resolvers() -> None:

@@ -160,7 +160,7 @@ def restore_codec(state: dict[str, Any]) -> Codec:
         case "pixels":
             return Pixels(**options)
         case "latent":
-            from fmrun.data.latents import Latent
+            from fmrun.data.pretrained.latents import Latent
 
             return Latent(**options)
     raise UserError(f"This version of fmrun has no codec {state['name']!r}. Upgrade fmrun.")

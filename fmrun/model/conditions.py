@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from fmrun.data.dataset import Dataset
-from fmrun.data.hub import locate
-from fmrun.data.text import CAPTIONS_PER_PASS, TextEncoder, embed_captions
+from fmrun.data.pretrained.hub import locate
+from fmrun.data.pretrained.text import CAPTIONS_PER_PASS, TextEncoder, embed_captions
 from fmrun.errors import UserError, require
 from fmrun.flow.flow import Cond
 from fmrun.hardware import moved

@@ -13,11 +13,11 @@ import torch
 import yaml
 
 from fmrun.cli.help import CONF
+from fmrun.commands.train import Training
 from fmrun.errors import UserError
 from fmrun.model.choice import Method, fixed
-from fmrun.stages.job import Job
-from fmrun.stages.stage import Context
-from fmrun.stages.train import Training
+from fmrun.runs.job import Job
+from fmrun.runs.stage import Context
 from fmrun.world import World
 from tests.commands import settings_of
 from tests.public import write_cifar_files, write_idx_files

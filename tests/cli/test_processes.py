@@ -12,8 +12,8 @@ import pytest
 
 from fmrun.cli import cluster
 from fmrun.cli.main import run
-from fmrun.stages import folder
-from fmrun.stages.report.folders import read_folders
+from fmrun.report.folders import read_folders
+from fmrun.runs import folder
 from tests.commands import TINY, assert_same_state, read_json, samples, start, stored, wait_for
 
 LONG = [

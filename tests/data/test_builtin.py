@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import yaml
 
-from fmrun.data import named, points
+from fmrun.data.builtin import points, public
 from fmrun.data.catalog import READERS
 from fmrun.errors import UserError
 from fmrun.model.registry import build
@@ -50,7 +50,7 @@ def test_the_mixture_is_drawn_from_its_parameters():
 def test_digits_are_scikit_learns():
     from sklearn.datasets import load_digits
 
-    data, truth = named.digits(), load_digits()
+    data, truth = public.digits(), load_digits()
     assert np.abs(data.x[..., 0] / 255 * 16 - truth.images).max() < 0.04
     assert np.array_equal(data.labels, truth.target)
 
@@ -58,13 +58,13 @@ def test_digits_are_scikit_learns():
 @pytest.mark.parametrize("suffix", ["", ".gz"])
 def test_idx_files_are_read_in_place_and_damage_is_named(tmp_path, suffix):
     write_idx_files(tmp_path, suffix)
-    data = named.fashion_mnist(str(tmp_path))
+    data = public.fashion_mnist(str(tmp_path))
     assert np.array_equal(data.x, PICTURES[..., :1]) and np.array_equal(data.labels, LABELS)
     assert data.test.tolist() == [9, 10, 11] and len(list(tmp_path.iterdir())) == 4
     path = tmp_path / f"t10k-images-idx3-ubyte{suffix}"
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(UserError, match=r"t10k-images.*damaged"):
-        named.fashion_mnist(str(tmp_path))
+        public.fashion_mnist(str(tmp_path))
 
 
 def test_a_download_happens_once(tmp_path, monkeypatch):
@@ -79,12 +79,12 @@ def test_a_download_happens_once(tmp_path, monkeypatch):
         monkeypatch.setattr(MNIST, "resources", files)
         monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/absent/"])
         with pytest.raises(UserError, match=r"dataset\.path"):
-            named.mnist()
+            public.mnist()
         monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/"])
-        assert np.array_equal(named.mnist().x, PICTURES[..., :1])
+        assert np.array_equal(public.mnist().x, PICTURES[..., :1])
         server.shutdown()
     monkeypatch.setattr(MNIST, "mirrors", [])
-    assert np.array_equal(named.mnist().labels, LABELS)
+    assert np.array_equal(public.mnist().labels, LABELS)
 
 
 def test_cifar_is_read_packed_or_not_and_runs_no_code(tmp_path):
@@ -92,8 +92,8 @@ def test_cifar_is_read_packed_or_not_and_runs_no_code(tmp_path):
     with tarfile.open(tmp_path / "cifar-10-python.tar.gz", "w:gz") as archive:
         archive.add(folder, folder.name)
     for path in (tmp_path, folder, tmp_path / "cifar-10-python.tar.gz"):
-        data = named.cifar10(str(path))
+        data = public.cifar10(str(path))
         assert np.array_equal(data.x, PICTURES) and data.test.tolist() == [10, 11]
     (folder / "test_batch").write_bytes(pickle.dumps(print))
     with pytest.raises(UserError, match=r"builtins\.print"):
-        named.cifar10(str(folder))
+        public.cifar10(str(folder))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from fmrun.data import decoding, folder, pictures
+from fmrun.data.images import decoding, folder, pictures
 from fmrun.errors import UserError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (24, 6, 8, 3), np.uint8)

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from fmrun.data import text
 from fmrun.data.assembly import assemble
 from fmrun.data.codecs import restore_codec
-from fmrun.data.latents import to_latents
-from fmrun.data.text import TextEncoder, embed_captions
+from fmrun.data.pretrained import text
+from fmrun.data.pretrained.latents import to_latents
+from fmrun.data.pretrained.text import TextEncoder, embed_captions
 from fmrun.errors import UserError
 from tests.pretrained import save_tokenizer
 

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 import pytest
 import torch
 
+from fmrun.commands.train import spread
 from fmrun.flow import Flow
 from fmrun.model.choice import AUTO, fixed
-from fmrun.stages.train import spread
 from tests.flow.paths import PATHS
 
 

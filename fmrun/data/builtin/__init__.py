@@ -1,0 +1,1 @@
+"""Datasets that have a name: generated point clouds, and public pictures."""

@@ -1,0 +1,1 @@
+"""Folders of pictures, with their classes and captions."""

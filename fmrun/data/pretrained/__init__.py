@@ -1,0 +1,1 @@
+"""Frozen models from Hugging Face that encode data: autoencoders and text encoders."""

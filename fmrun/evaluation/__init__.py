@@ -1,0 +1,1 @@
+"""Scoring a model, or samples from elsewhere, along a curve of NFEs."""

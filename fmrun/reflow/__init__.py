@@ -1,0 +1,1 @@
+"""What reflow needs besides ordinary training."""

@@ -1,0 +1,1 @@
+"""A folder of runs as a page, tables and figures."""

@@ -1,0 +1,1 @@
+"""Run folders, chains of commands, and tracking."""

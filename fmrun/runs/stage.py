@@ -1,0 +1,41 @@
+"""What the stages have in common."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from fmrun.errors import UserError
+from fmrun.model.model import Model
+from fmrun.runs.job import Job
+from fmrun.runs.tracking import Tracker
+from fmrun.world import World
+
+
+@dataclass(frozen=True)
+class Context:
+    job: Job
+    world: World
+    model: Model | None  # from `ckpt`, or from the stage before
+
+    @property
+    def given(self) -> Model:
+        if self.model is None:
+            raise UserError("Say which model: ckpt=RUN, where RUN is the folder that `fmrun train` wrote.")
+        return self.model
+
+
+@dataclass(frozen=True)
+class Result:
+    model: Model | None = None  # a new one, if the stage made one
+    objective: float | None = None  # what a sweeper minimises
+    suggestions: list[str] = field(default_factory=list)
+
+
+class Stage(Protocol):
+    """Building a stage checks all that can be checked and writes nothing, so a chain is validated by building it."""
+
+    settings: Any  # with every null that it decides filled in
+    input: str | None  # identifies the data or the weights that it starts from
+    outcome: Model | None  # a stand-in for what it hands on, with no training done
+
+    def run(self, out: Path, tracker: Tracker) -> Result: ...

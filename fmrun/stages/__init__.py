@@ -1,1 +1,0 @@
-"""The commands' work, on plain settings."""

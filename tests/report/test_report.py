@@ -1,0 +1,228 @@
+import csv
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from fmrun.errors import UserError
+from fmrun.report import figures
+from fmrun.report.folders import read_folders
+from fmrun.report.page import report
+from fmrun.report.scores import compare
+from fmrun.report.settings import flatten, varying
+from fmrun.report.tables import score_table, training_table
+from fmrun.report.variants import columns_of, gather
+
+HISTORY = "step,seconds,loss,lr\n50,1,2.0,\n75,1.5,,0.1\n100,2,1.0,0.1\n"
+
+
+def write_run(folder, model, config, command="train", teacher=None, status="finished", history=HISTORY):
+    folder.mkdir(parents=True)
+    record = {"format": 1, "command": command, "status": status, "argv": ["fmrun", command], "model": model}
+    record |= {"teacher": teacher, "error": "The loss is <NaN>" if status == "failed" else None}
+    (folder / "run.json").write_text(json.dumps(record))
+    (folder / "config.yaml").write_text(yaml.safe_dump({"out": str(folder), "seed": 0} | config, sort_keys=False))
+    if status == "finished":
+        (folder / "metrics.csv").write_text(history)
+        Image.new("RGB", (4, 4)).save(folder / "samples.png")
+
+
+def write_eval(folder, model, scores, protocol="aaa", solver="auto", **extra):
+    rows = [
+        {"solver": solver, "nfe": nfe, "passes": nfe, "guidance": 1.0, "w2": w2, "precision": w2 / 10}
+        for nfe, w2 in scores.items()
+    ]
+    record = {"format": 1, "model": model, "ckpt": "somewhere", "samples": None, "n": 2000, "primary": "w2"}
+    record |= {"seed": 0}
+    record |= {"protocol": {"id": protocol}, "floor": {"w2": 0.1}, "geometry": {"straightness": 0.5}}
+    record |= {"rows": rows} | extra
+    folder.mkdir(parents=True)
+    (folder / "eval.json").write_text(json.dumps(record))
+    return record
+
+
+def table(root, metric="w2"):
+    (comparison,) = compare(gather(read_folders(root)))
+    return score_table(comparison, metric)
+
+
+def publish(root):
+    (root / "out").mkdir()
+    page = report(root, root / "out").read_text()
+    with (root / "out/table.csv").open(newline="") as file:
+        return page, list(csv.DictReader(file))
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    for coupling, scores in {"ot": (1.0, 3.0), "independent": (4.0, 8.0)}.items():
+        for seed, score in enumerate(scores):
+            name = f"{coupling}{seed}"
+            write_run(tmp_path / name, name, {"coupling": {"name": coupling}, "steps": 100, "seed": seed})
+            write_eval(tmp_path / name / "1-eval", name, {16: score / 4, 2: score})
+    return tmp_path
+
+
+def test_a_sweep_gives_means_and_deviations_in_every_format(sweep):
+    page, rows = publish(sweep)
+    assert [(row["coupling"], row["w2 2 NFE mean [aaa]"]) for row in rows] == [
+        ("independent", "6.0"),
+        ("ot", "2.0"),
+    ]
+    assert float(rows[1]["w2 2 NFE sd [aaa]"]) == pytest.approx(2**0.5)
+    assert (rows[1]["w2 floor [aaa]"], rows[1]["training steps_per_second mean"]) == ("0.1", "50.0")
+    markdown, latex = ((sweep / "out" / name).read_text() for name in ("table.md", "table.tex"))
+    assert "| coupling | seeds | 2 NFE | 16 NFE |" in markdown
+    assert "| ot | 2 | **2.00 ± 1.41** |" in markdown
+    assert r"independent & 2 & 6.00 $\pm$ 2.83 &" in latex
+    assert {path.name for path in (sweep / "out").glob("*.pdf")} == {"w2-aaa.pdf", "loss.pdf"}
+    assert page.lstrip().startswith("<!doctype html>")
+    assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
+
+
+def test_higher_precision_is_better(sweep):
+    precision = table(sweep, "precision")
+    assert [precision.cell(row, "2 NFE").best for row in precision.rows] == [True, False]
+
+
+def test_copies_and_second_evaluations_are_not_seeds(sweep):
+    write_run(sweep / "copy", "ot0", {"coupling": {"name": "ot"}, "steps": 100, "devices": 2})
+    write_eval(sweep / "again", "ot0", {2: 1.0, 4: 0.7})
+    scores = table(sweep)
+    row = scores.rows[1]
+    assert (row.values["2 NFE"].mean, row.seeds) == (2.0, 2)
+    assert scores.cell(row, "4 NFE").note == "(1 of 2 seeds)"
+
+
+def test_protocols_never_share_a_column_or_a_figure(sweep):
+    write_eval(sweep / "other", "ot0", {2: 99.0}, protocol="bbb")
+    _, rows = publish(sweep)
+    assert [row["w2 2 NFE mean [aaa]"] for row in rows] == ["6.0", "2.0"]
+    assert [row["w2 2 NFE mean [bbb]"] for row in rows] == ["", "99.0"]
+    assert (sweep / "out/w2-bbb.pdf").exists()
+
+
+def test_tables_and_figures_name_their_data(tmp_path):
+    for size in (2, 16):
+        write_run(tmp_path / f"run{size}", f"model{size}", {"dataset": {"name": "gmm", "dimensions": size, "scale": 1}})
+        write_eval(tmp_path / f"eval{size}", f"model{size}", {2: 1.0}, protocol=f"p{size}")
+    _, second = compare(gather(read_folders(tmp_path)))
+    assert "samples on gmm, dataset.dimensions=16," in score_table(second, "w2").caption
+    assert figures.quality_figure(second, "w2").axes[0].get_title() == "gmm, dataset.dimensions=16"
+
+
+@pytest.mark.parametrize(("second", "name"), [("/a/photos", "photos"), ("/b/copy", "folder")])
+def test_a_users_data_is_named_by_its_path_if_runs_share_one(tmp_path, second, name):
+    for seed, path in enumerate(["/a/photos", second]):
+        write_run(tmp_path / f"run{seed}", f"model{seed}", {"dataset": {"name": "folder", "path": path}, "seed": seed})
+        write_eval(tmp_path / f"eval{seed}", f"model{seed}", {2: 1.0})
+    assert f"samples on {name}," in table(tmp_path).caption
+
+
+def test_students_inherit_their_teachers_columns_and_seeds(sweep):
+    rounds = "step,seconds,loss,round\n10,1,1,1\n20,2,1,1\n30,3,1,2\n40,4,1,2\n"
+    for seed in (0, 1):
+        write_run(sweep / f"ot{seed}/2-reflow", f"student{seed}", {"rounds": 1}, "reflow", f"ot{seed}")
+    write_run(sweep / "later", "third", {"rounds": 2}, "reflow", "student0", history=rounds)
+    training = training_table(gather(read_folders(sweep)))
+    assert [(row.variant.label(training.settings), row.seeds) for row in training.rows] == [
+        ("independent, train", 2),
+        ("ot, train", 2),
+        ("ot, reflow", 2),
+        ("ot, reflow x3", 1),
+    ]
+    assert training.rows[-1].values["steps"].mean == 40
+
+
+def test_options_that_come_with_a_name_are_not_columns():
+    paths = [{"name": "linear", "sigma": 0}, {"name": "vp", "beta": 20}, {"name": "bridge", "sigma": 1}]
+    assert varying([flatten({"path": path}) for path in paths]) == ["path"]
+    paths.append({"name": "vp", "beta": 10})
+    assert varying([flatten({"path": path}) for path in paths]) == ["path", "path.beta"]
+
+
+groups = st.fixed_dictionaries({"name": st.sampled_from("ab")}, optional={"size": st.integers(0, 2)})
+
+
+@given(st.lists(st.fixed_dictionaries({"net": groups}, optional={"path": groups, "lr": st.booleans()})))
+def test_different_runs_never_look_alike(configs):
+    runs = [flatten(config) for config in configs]
+    shown = {tuple(run.get(key) for key in varying(runs)) for run in runs}
+    assert len(shown) == len({frozenset(run.items()) for run in runs})
+
+
+def test_an_adaptive_solver_has_one_column_over_seeds(sweep):
+    for seed, nfe in enumerate((38.5, 44)):
+        write_eval(sweep / f"adaptive{seed}", f"ot{seed}", {nfe: 0.2}, solver="dopri5")
+    scores = table(sweep)
+    assert list(scores.columns) == ["2 NFE", "16 NFE", "adaptive"]
+    assert (scores.settings, scores.rows[-1].seeds) == (["coupling", "solver"], 2)
+
+
+def test_evaluations_without_runs_and_runs_without_evaluations_get_rows(tmp_path):
+    write_eval(tmp_path / "a", "0123456789", {4: 1.0})
+    write_eval(tmp_path / "b", None, {None: 2.0}, solver=None, samples="theirs.npz", geometry={})
+    write_run(tmp_path / "c", "c", {"model": "google/ddpm"}, "import", history="step,seconds,loss,lr\n")
+    write_run(tmp_path / "d", "d", {}, "reflow", teacher="gone")
+    _, rows = publish(tmp_path)
+    assert [(row["stage"], row["run"]) for row in rows] == [
+        ("import", ""),
+        ("reflow", ""),
+        ("checkpoint", "somewhere (01234567)"),
+        ("samples", "theirs.npz"),
+    ]
+    assert rows[-1]["w2 samples mean [aaa]"] == "2.0"
+
+
+def test_failed_unfinished_and_damaged_runs_are_listed(tmp_path):
+    write_run(tmp_path / "a", None, {}, status="failed")
+    write_run(tmp_path / "b", None, {}, status="running")
+    write_run(tmp_path / "c", "c", {}, history="")
+    write_run(tmp_path / "this report", None, {}, "report", status="running")
+    write_eval(tmp_path / "d", "c", {}, format=2)
+    statuses = [problem.status for problem in read_folders(tmp_path).problems]
+    assert statuses == ["failed", "running", "unreadable", "unreadable"]
+    assert "The loss is &lt;NaN&gt;" in publish(tmp_path)[0]
+
+
+def test_a_folder_without_runs_is_a_mistake(tmp_path):
+    with pytest.raises(UserError, match="missing"):
+        report(tmp_path / "missing", tmp_path)
+
+
+def test_a_users_text_stays_text(tmp_path):
+    prompt = "=1+1 <b>a|b</b> $\\nonsense{$ 5%_\nmore"
+    for index, text in enumerate((prompt, "-0.5")):
+        write_run(tmp_path / str(index), f"m{index}", {"prompt": text})
+        write_eval(tmp_path / f"eval{index}", f"m{index}", {1: 1.0 + index})
+    page, rows = publish(tmp_path)  # as mathematics, the prompt would fail to draw
+    assert columns_of(gather(read_folders(tmp_path))) == ["prompt"]
+    assert "&lt;b&gt;a|b" in page and "<b>a" not in page
+    assert [row["prompt"] for row in rows] == ["-0.5", f"'{prompt}"]
+    assert r"| =1+1 \<b\>a\|b\</b\> \$\\nonsense{\$ 5%\_ more |" in (tmp_path / "out/table.md").read_text()
+    assert r"\$\textbackslash{}nonsense\{\$ 5\%\_ more &" in (tmp_path / "out/table.tex").read_text()
+
+
+def test_the_figure_shows_each_mean_and_the_floor(sweep):
+    (comparison,) = compare(gather(read_folders(sweep)))
+    (axes,) = figures.quality_figure(comparison, "w2").axes
+    assert [list(line.get_ydata()) for line in axes.lines] == [[6, 1.5], [2, 0.5], [0.1, 0.1]]
+    assert list(axes.lines[0].get_xdata()) == [2, 16]
+    assert axes.xaxis.get_transform().base == 2
+
+
+@pytest.mark.parametrize("scores", [{1: 2.0, 4: 0.0}, {4: float("nan")}, {None: 1.0}])
+def test_one_evaluation_is_drawn(tmp_path, scores):
+    figures.plot_evaluation(write_eval(tmp_path / "eval", "m", scores), tmp_path / "eval.png")
+    assert Image.open(tmp_path / "eval.png").format == "PNG"
+
+
+def test_reporting_needs_neither_torch_nor_pyplot():
+    code = "import sys, fmrun.report.page; assert not {'torch', 'matplotlib.pyplot'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
