@@ -15,7 +15,7 @@ from fmrun.errors import UserError, require
 CHANNEL_COUNTS = (1, 3, 4)
 
 
-def read_array(path: str, holdout: float, layout: str | None = None) -> Dataset:
+def read_array(path: str, holdout: float, layout: str | None = None, rules: int = 2) -> Dataset:
     check_holdout(holdout)
     require(layout in (None, "nhwc", "nchw"), f"layout={layout!r} must be nhwc or nchw.")
     x, y = read_values(Path(str(path)).expanduser(), layout)

@@ -37,6 +37,7 @@ def read_folder(
     size: int | Sequence[int] | None = None,
     channels: int | None = None,
     caption: str | None = None,
+    rules: int = 2,
 ) -> Dataset:
     check_holdout(holdout)
     require(channels in (None, 1, 3), f"channels={channels!r} must be 1 for grey or 3 for colour.")

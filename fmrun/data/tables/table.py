@@ -25,6 +25,7 @@ def read_table(
     separator: str | None = None,
     decimal: str | None = None,
     header: int | None = None,
+    rules: int = 2,
 ) -> Dataset:
     check_holdout(holdout)
     require(decimal in (None, "point", "comma"), f"decimal={decimal!r} must be point or comma.")
