@@ -9,11 +9,11 @@ import pandas as pd
 import yaml
 
 from fmrun.files import read_json
+from fmrun.report.evaluations import Evaluation, upgraded
 
 T = TypeVar("T")
-Evaluation = dict[str, Any]
 
-FORMAT = 1
+FORMATS = (1, 2)
 UNFINISHED = {"running": "Still running, or killed without warning.", "interrupted": "Stopped by a signal."}
 
 
@@ -56,7 +56,7 @@ def read_folders(root: Path) -> Findings:
         for path in sorted(root.rglob(name)):
             try:
                 record = read_json(path)
-                if record["format"] != FORMAT:
+                if record["format"] not in FORMATS:
                     raise ValueError(f"format {record['format']!r} needs another version of fmrun")
                 yield read(path.parent, record)
             except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError) as error:
@@ -74,14 +74,8 @@ def read_folders(root: Path) -> Findings:
         return None
 
     found.runs += filter(None, read_all("run.json", read_command))
-    found.evaluations += read_all("eval.json", _evaluation)
+    found.evaluations += read_all("eval.json", lambda _, record: upgraded(record))
     return found
-
-
-def _evaluation(_: Path, record: Evaluation) -> Evaluation:
-    if missing := {"model", "ckpt", "samples", "n", "seed", "primary", "protocol", "floor", "rows"} - record.keys():
-        raise ValueError(f"it lacks {', '.join(sorted(missing))}")
-    return record
 
 
 def _history(folder: Path) -> pd.DataFrame:

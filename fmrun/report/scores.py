@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fmrun.report.folders import Evaluation
+from fmrun.report.evaluations import ROW_DESCRIPTION, Evaluation
 from fmrun.report.settings import shared
 from fmrun.report.variants import Seed, Variant, columns_of
 
@@ -24,7 +24,6 @@ TITLES = {
     "paths": "Trajectories",
     "passes": "Network passes",
 }
-ROW_DESCRIPTION = ("solver", "options", "method", "nfe", "guidance", "n")
 
 
 def title(metric: str) -> str:

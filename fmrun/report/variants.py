@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from fmrun.report.folders import Evaluation, Findings, Run
+from fmrun.report.evaluations import Evaluation
+from fmrun.report.folders import Findings, Run
 from fmrun.report.settings import Settings, natural_order, result_settings, varying
 
 Seed = tuple[str, ...]  # a run's own, after those of its teachers

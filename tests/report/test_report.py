@@ -185,7 +185,7 @@ def test_failed_unfinished_and_damaged_runs_are_listed(tmp_path):
     write_run(tmp_path / "b", None, {}, status="running")
     write_run(tmp_path / "c", "c", {}, history="")
     write_run(tmp_path / "this report", None, {}, "report", status="running")
-    write_eval(tmp_path / "d", "c", {}, format=2)
+    write_eval(tmp_path / "d", "c", {}, format=3)
     statuses = [problem.status for problem in read_folders(tmp_path).problems]
     assert statuses == ["failed", "running", "unreadable", "unreadable"]
     assert "The loss is &lt;NaN&gt;" in publish(tmp_path)[0]

@@ -1,0 +1,42 @@
+"""An eval.json of any format, in today's shape."""
+
+from typing import Any
+
+Evaluation = dict[str, Any]
+
+REQUIRED = {"model", "ckpt", "samples", "n", "seed", "primary", "protocol", "floor", "rows"}
+ROW_DESCRIPTION = ("solver", "options", "method", "nfe", "guidance", "n", "intervals", "columns")
+
+# Format 1 didn't describe its metrics. Lower was better for all but these.
+FORMAT1_BETTER = {"precision": "higher", "recall": "higher"}
+FORMAT1_BETTER |= dict.fromkeys(("memorisation", "seconds_per_sample", "passes"), "")
+FORMAT1_TITLES = {"w2": "W2", "sliced_w2": "Sliced W2", "mmd": "Squared MMD", "fid": "FID", "kid": "KID"}
+
+
+def upgraded(record: Evaluation) -> Evaluation:
+    """The record with every field of format 2. Its `format` stays, to say under which definitions it was scored."""
+    if missing := REQUIRED - record.keys():
+        raise ValueError(f"it lacks {', '.join(sorted(missing))}")
+    if record["format"] == 1:
+        record = _from_format1(record)
+    rows = [{"method": row["solver"], "intervals": {}, "columns": {}} | row for row in record["rows"]]
+    empty: Evaluation = {"floor_intervals": {}, "findings": [], "better": {}, "titles": {}, "geometry": {}}
+    return empty | record | {"rows": rows}
+
+
+def _from_format1(record: Evaluation) -> Evaluation:
+    metrics = {*record["floor"], *(key for row in record["rows"] for key in row)} - set(ROW_DESCRIPTION)
+    geometry = record.get("geometry") or {}
+    if geometry:  # it was measured under the first guidance
+        geometry = geometry | {"guidance": next((row.get("guidance", 1.0) for row in record["rows"]), 1.0)}
+    return record | {
+        "better": {metric: FORMAT1_BETTER.get(metric, "lower") or None for metric in metrics},
+        "titles": {metric: name for metric in metrics if (name := _format1_title(metric))},
+        "geometry": geometry,
+    }
+
+
+def _format1_title(metric: str) -> str | None:
+    if metric.startswith(("fd_", "kd_")):
+        return f"{metric[:2].upper()} ({metric[3:].replace('_', ' ').replace('dinov2', 'DINOv2')})"
+    return FORMAT1_TITLES.get(metric)
