@@ -15,7 +15,8 @@ from fmrun.flow.couplings import Independent
 from fmrun.flow.flow import Flow
 from fmrun.flow.interpolants import Interpolant, Linear
 from fmrun.model import conditions
-from fmrun.model.model import Model
+from fmrun.model.checkpoint import LAST, Checkpoint
+from fmrun.model.model import Model, read_as_trained
 from fmrun.model.preview import preview
 from fmrun.model.registry import Options, build
 from fmrun.model.spec import Spec
@@ -42,7 +43,9 @@ class Training:
             not (settings.flip and settings.codec.name == "vae"), "Cached latents can't be flipped. Set flip=false."
         )
 
-        original = build("dataset", settings.dataset)
+        last = context.job.out / LAST
+        earlier = Checkpoint.load(last, trust=True).spec if last.exists() else None
+        original = read_as_trained(settings.dataset, earlier.fingerprint if earlier else None)
         require(not settings.flip or original.x.ndim == 4, "flip=true needs pictures. Leave it out.")
         condition = settings.condition.model_dump(exclude_unset=True)
         rows = conditions.of_rows(condition, original, world.device)

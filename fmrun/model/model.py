@@ -189,12 +189,21 @@ class Model:
         return (codec or self.codec).decode(x).cpu()
 
 
+def read_as_trained(options: Options, fingerprint: str | None) -> Dataset:
+    """The data under today's rules, or under those of 0.1.0 if only they give this fingerprint."""
+    data: Dataset = build("dataset", options)
+    if fingerprint not in (None, data.fingerprint) and options["name"] in ("table", "array", "folder"):
+        released: Dataset = build("dataset", options | {"rules": 1})
+        return released if released.fingerprint == fingerprint else data
+    return data
+
+
 def reread(options: Options | None, fingerprint: str | None, key: str) -> Dataset:
     remedy = "dataset=... and its dataset.path" if key == "dataset" else "start=FILE"
     if options is None:
         raise UserError(f"This model doesn't say where its data is. Give {remedy}.")
     try:
-        data: Dataset = build("dataset", options)
+        data = read_as_trained(options, fingerprint)
     except UserError as error:
         raise UserError(f"{error}\nThis model was trained on that data. If it moved, give {remedy}.") from None
     require(
