@@ -1,10 +1,9 @@
-"""Every pair of choices either trains and samples, or is refused with a reason.
+"""Every pair of choices either trains and samples, or is one that the manual rules out and is refused for that.
 
 Choices are read from conf/ without Hydra, which would take most of the time.
 """
 
 import random
-import re
 from itertools import combinations, product
 
 import numpy as np
@@ -27,9 +26,32 @@ PLAIN = {"dataset": "folder", "source": "gaussian", "codec": "dataset", "conditi
 PLAIN |= {"interpolant": "linear", "coupling": "independent", "target": "velocity", "time": "uniform", "solver": "auto"}
 GROUPS = list(PLAIN)
 CHOICES = {group: sorted(path.stem for path in (CONF / group).glob("*.yaml")) for group in GROUPS}
-REASONS = re.compile(
-    "needs (images|labels|captions|pictures|the score|coupling=independent)|same shape|takes no classes or text"
-)
+
+# The data as the fixture `small` makes it.
+POINTS = {"moons", "gaussians8", "checkerboard", "scurve", "gmm", "array", "table"}
+SHAPES = dict.fromkeys(POINTS, "2") | {"mnist": "28x28", "fashion_mnist": "28x28", "cifar10": "32x32x3"}
+SHAPES |= {"digits": "8x8", "folder": "8x12x3"}
+UNLABELLED = {"checkerboard", "scurve"}
+
+
+def due_refusals(choices):
+    """Words from each refusal that these choices deserve, stated without asking fmrun."""
+    dataset, source, condition, network = (choices[key] for key in ("dataset", "source", "condition", "architecture"))
+    target, latent = choices["target"], choices["codec"] == "vae"
+    independent_noise = source == "gaussian" and choices["coupling"] == "independent"
+    noisy_path = choices["interpolant"] in ("bridge", "custom")
+    rules = {
+        "needs images": dataset in POINTS and network in ("unet", "dit", "mmdit", "diffusers"),
+        "needs pictures": latent and bool({dataset, source} & POINTS),
+        "needs labels": condition == "class" and dataset in UNLABELLED,
+        "needs captions": condition == "text" and dataset != "folder",
+        "takes no classes or text": network == "diffusers" and condition != "none",
+        "same shape": source != "gaussian" and SHAPES[source] != SHAPES[dataset],
+        "needs coupling=independent": not independent_noise
+        and (target == "score" or (target != "velocity" and noisy_path)),
+        "needs the score": choices["solver"] == "sde" and not independent_noise and not noisy_path,
+    }
+    return [words for words, applies in rules.items() if applies]
 
 
 @pytest.fixture(scope="module")
@@ -81,7 +103,7 @@ def attempt(base, small, choices):
     return None
 
 
-def test_every_pair_works_or_says_why_not(small):
+def test_every_pair_works_unless_it_must_be_refused(small):
     base, chance = settings_of("train", "batch_size=4"), random.Random(0)
     worked = set()
     for first, second in combinations(GROUPS, 2):
@@ -91,11 +113,13 @@ def test_every_pair_works_or_says_why_not(small):
             plain = PLAIN | dict(pair)
             if first == "source" and plain["source"] != "gaussian":
                 plain["dataset"] = plain["source"]  # both ends need one shape
-            # Varying the other groups settles many pairs at once. Only the plain attempt may count as a refusal.
+            # Varying the other groups settles many pairs at once.
             varied = plain | {group: chance.choice(CHOICES[group]) for group in GROUPS[5:]} | dict(pair)
             for choices in (varied, plain):
-                if (reason := attempt(base, small, choices)) is None:
+                reason, due = attempt(base, small, choices), due_refusals(choices)
+                if not due:
+                    assert reason is None, choices
                     worked.update(combinations(choices.items(), 2))
                     break
-            assert reason is None or REASONS.search(reason), (pair, reason)
+                assert reason and any(words in reason for words in due), (choices, reason, due)
     assert {choice for pair in worked for choice in pair} == {(g, name) for g in GROUPS for name in CHOICES[g]}

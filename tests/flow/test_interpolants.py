@@ -6,17 +6,42 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fmrun.errors import UserError
-from fmrun.flow import Custom, Interpolant, LogitNormal, UShaped
+from fmrun.flow import Custom, LogitNormal, UShaped
 from fmrun.flow.interpolants import Tabulated
 from fmrun.flow.times import Steps
 from tests.flow.paths import MIXTURE, PATHS, density, double
 
 
-@pytest.mark.parametrize("path", [*PATHS.values(), Tabulated([0.9, 0.5, 0.01])])
+def variance_preserving(b):
+    return math.sqrt(1 - b**2), b, 0
+
+
+# (a, b, g) as the manual and the papers give them.
+FORMULAS = {
+    "linear": lambda t: (1 - t, t, 0),
+    "sigma_min": lambda t: (1 - 0.99 * t, t, 0),
+    "trig": lambda t: (math.cos(math.pi * t / 2), math.sin(math.pi * t / 2), 0),
+    "vp": lambda t: variance_preserving(math.exp(-(0.1 * (1 - t) + 9.95 * (1 - t) ** 2) / 2)),
+    "cosine": lambda t: variance_preserving(
+        math.cos((1.008 - t) / 1.008 * math.pi / 2) / math.cos(0.008 / 1.008 * math.pi / 2)
+    ),
+    "bridge": lambda t: (1 - t, t, 0.5 * math.sqrt(t * (1 - t))),
+    "custom": lambda t: (1 - t**2, t, 0.3 * math.sin(math.pi * t)),
+}
+
+
+@pytest.mark.parametrize("name", PATHS)
 @given(t=st.floats(0.01, 0.99))
+def test_paths_follow_their_formulas(name, t):
+    torch.testing.assert_close(torch.stack(PATHS[name].coefficients(double(t))), double(FORMULAS[name](t)))
+
+
+@pytest.mark.parametrize("path", [*PATHS.values(), Tabulated([0.9, 0.5, 0.01])])
+@pytest.mark.parametrize("t", [0.01, 0.2, 0.5, 0.7, 0.99])
 def test_rates_are_the_derivatives(path, t):
     with torch.inference_mode():
-        torch.testing.assert_close(path.rates(double(t)), Interpolant.rates(path, double(t)))
+        before, after = (torch.stack(path.coefficients(double(t + h))) for h in (-1e-6, 1e-6))
+        torch.testing.assert_close(torch.stack(path.rates(double(t))), (after - before) / 2e-6)
 
 
 @pytest.mark.parametrize("name", PATHS)

@@ -65,12 +65,28 @@ def test_any_image_gives_zeros_of_its_own_size_at_first(network, shape, outputs)
 
 @every_network
 @pytest.mark.parametrize("kind", ["none", "class", "text"])
-def test_every_input_and_parameter_gets_a_gradient(network, kind):
+def test_every_input_and_parameter_gets_its_gradient(network, kind):
     options, cond = conditioned(kind)
-    net, (x, t) = awake(network, **options), batch()
-    net(x.requires_grad_(), t.requires_grad_(), cond).square().sum().backward()
+    if cond:
+        cond["keep"] = torch.tensor([True, True, False])  # the null condition learns from dropped rows
+    net = awake(network, **options).double()
+    x, t = (each.double().requires_grad_() for each in batch())
+    leaves = {"x": x, "t": t} | dict(net.named_parameters())
+    net(x, t, cond).square().sum().backward()
     assert x.grad.all() and t.grad.all()
-    assert all(parameter.grad.isfinite().all() for parameter in net.parameters())
+    # Nothing reads the text after an MMDiT's last block, so its queries there have no effect, as in SD3.
+    idle = ["blocks.1.text.query_key_value.query_norm.weight"] if network is MMDiT else []
+    assert [name for name, leaf in leaves.items() if not leaf.grad.norm() > 1e-8] == idle
+
+    # A branch that is cut off can leave every gradient nonzero, but not right.
+    steps = {name: 1e-6 * torch.randn_like(leaf) for name, leaf in leaves.items()}
+    predicted, losses = sum((leaves[name].grad * step).sum() for name, step in steps.items()), []
+    with torch.no_grad():
+        for distance in 1, -2:
+            for name, step in steps.items():
+                leaves[name] += distance * step
+            losses.append(net(x, t, cond).square().sum())
+    assert_close(predicted, (losses[0] - losses[1]) / 2, rtol=1e-5, atol=0)
 
 
 @every_network
