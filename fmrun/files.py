@@ -4,22 +4,33 @@ import hashlib
 import json
 import os
 import re
+import secrets
+import shutil
+import socket
+import time
+import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
+
+DRAFT = ".partial-"
+SECONDS_UNTIL_ABANDONED = 24 * 3600
+MOST_BYTES_ALWAYS_CHECKED = 2**24
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a draft beside `path` that replaces it once the block has ended and the bytes are on disk.
 
-    One writer at a time: the draft's name is fixed, so that a killed writer's remains get reused.
+    Each writer has its own draft, because a lock may not reach the other nodes of a cluster.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".partial-{path.name}")
+    _remove_abandoned_drafts(path.parent.absolute())
+    draft = path.with_name(f"{DRAFT}{_machine()}-{os.getpid()}-{secrets.token_hex(4)}-{path.name}")
     try:
         yield draft
         with draft.open("rb+") as file:
@@ -29,9 +40,36 @@ def atomic(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+@cache  # once in a process, or filling a folder would take quadratic time
+def _remove_abandoned_drafts(folder: Path) -> None:
+    for draft in folder.glob(f"{DRAFT}*"):
+        with suppress(OSError):  # it was finished or removed meanwhile, or is another user's
+            if _writer_is_dead(draft) or time.time() - draft.stat().st_mtime > SECONDS_UNTIL_ABANDONED:
+                if draft.is_dir():
+                    shutil.rmtree(draft)
+                else:
+                    draft.unlink()
+
+
+def _machine() -> str:
+    """Where a process id means the same process: containers on one host number theirs separately."""
+    return digest(socket.gethostname(), Path("/proc/self/ns/pid").resolve().name)[:8]
+
+
+def _writer_is_dead(draft: Path) -> bool:
+    """Known only of a writer on this machine."""
+    if writer := re.match(rf"{DRAFT}{_machine()}-(\d+)-", draft.name):
+        try:
+            os.kill(int(writer[1]), 0)  # signal 0 only asks whether it exists
+        except ProcessLookupError:
+            return True
+    return False
+
+
 def write_json(path: Path, value: object) -> None:
     with atomic(path) as draft:
-        draft.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+        # A path that isn't UTF-8 holds surrogates, whose escapes are JSON's own.
+        draft.write_bytes(json.dumps(value, indent=2, ensure_ascii=False).encode(errors="backslashreplace") + b"\n")
 
 
 def read_json(path: Path) -> Any:
@@ -48,18 +86,71 @@ def cache_folder() -> Path:
 
 
 def cached(name: str, build: Callable[[Path], object]) -> Path:
-    """The cache's file `name`, which `build` writes if it is missing: once, however many processes ask."""
+    """The cache's file `name`, which `build` writes if it is missing or damaged: once, however many processes ask."""
     path = cache_folder() / name
-    if not path.exists():
+    if not _is_intact(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
-            if not path.exists():
+            if not _is_intact(path):
                 with atomic(path) as draft:
                     build(draft)
+                    checksum = _checksum(draft)
+                write_json(_seal(path), {"checksum": checksum, "status": _status(path)})
     return path
+
+
+def _is_intact(path: Path) -> bool:
+    """Whether the file is as it was built. A large one is read only if the file system says that it was touched."""
+    try:
+        status = _status(path)
+        if not _seal(path).exists():
+            return _is_named_by_content(path)
+        seal = read_json(_seal(path))
+        untouched = seal["status"] == status
+        if untouched and path.stat().st_size > MOST_BYTES_ALWAYS_CHECKED:
+            return True
+        if seal["checksum"] != _checksum(path):
+            return False
+    except (OSError, ValueError, LookupError, TypeError):  # the file is missing, or its seal is damaged
+        return False
+    if not untouched:  # it was only copied
+        with suppress(OSError):  # a shared cache may be read-only
+            write_json(_seal(path), seal | {"status": status})
+    return True
+
+
+def _seal(path: Path) -> Path:
+    return path.with_name(f"{path.name}.seal")
+
+
+def _status(path: Path) -> list[int]:
+    status = path.stat()
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _is_named_by_content(path: Path) -> bool:
+    """Published weights end their name with the start of their SHA-256, so a copy needs no seal and no download."""
+    if not (named := re.search(r"-([0-9a-f]{8,})\.pth$", path.name)):
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().startswith(named[1])
 
 
 def as_cell(text: str) -> str:
     """Text for a CSV file that a spreadsheet won't take for a formula."""
-    formula = re.match(r"\s*[=+\-@]", text) and not re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", text)
+    # Text that only looks escaped is escaped too, so that `from_cell` can tell them apart.
+    formula = re.match(r"'*\s*[=+\-@]", text) and not re.fullmatch(r"[+-]?[\d.]+(e[+-]?\d+)?", text)
     return f"'{text}" if formula else text
+
+
+def from_cell(cell: str) -> str:
+    """The text that `as_cell` was given."""
+    return cell[1:] if as_cell(cell[1:]) == cell else cell

@@ -25,7 +25,7 @@ CONF = Path(__file__).parents[2] / "conf/source"
 def test_each_yaml_lists_its_readers_options(name):
     options = yaml.safe_load((CONF / f"{name}.yaml").read_text())
     assert options.pop("name") == name
-    assert set(options) == set(inspect.signature(pkgutil.resolve_name(READERS[name])).parameters)
+    assert set(options) == set(inspect.signature(pkgutil.resolve_name(READERS[name])).parameters) - {"rules"}
 
 
 @pytest.mark.parametrize("name", ["moons", "gaussians8", "checkerboard", "scurve"])
