@@ -1,0 +1,131 @@
+"""A table as a histogram per column, of sampled values over real ones.
+
+Pillow draws the histograms: a matplotlib axis for each of hundreds of columns would take many seconds.
+"""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from fmrun.plots.bins import common_edges, shares
+from fmrun.plots.names import abbreviations, text_width, write
+from fmrun.plots.points import BLUE, DARK_GREY, MOST_POINTS, scatter
+from fmrun.plots.saving import save_picture
+
+MOST_COLUMNS = 300
+SPIKE = 0.1  # the share of the rows from which one repeated value is remarked on
+LIGHT_GREY = "#cfd3d8"
+LONGEST_NAME = 26
+WIDTH, HEIGHT, HEADING = 200, 132, 44  # pixels of a column's cell, and above the first
+BARS_LEFT, BARS_RIGHT, BARS_TOP, BARS_BOTTOM = 22, 178, 36, 110  # within a cell
+
+
+def draw_table(
+    path: Path,
+    x: np.ndarray,
+    columns: Sequence[str],
+    captions: Sequence[str] = (),
+    data: np.ndarray | None = None,
+    paths: np.ndarray | None = None,
+) -> None:
+    """Samples (n, columns) against the real `data`, under a scatter of the first two columns.
+
+    Of more than MOST_COLUMNS, those that differ most from the real ones are drawn, or without `data` the first.
+    """
+    x, data = x[:MOST_POINTS], None if data is None else data[:MOST_POINTS]
+    top = scatter(x, captions, columns, data, paths)
+    shown, heading = _shown_columns(x, data)
+    across = max(top.width // WIDTH, min(len(shown), 4), math.ceil(math.sqrt(len(shown) * HEIGHT / WIDTH)))
+    size = max(across, 3) * WIDTH, top.height + HEADING + math.ceil(len(shown) / across) * HEIGHT
+    sheet = Image.new("RGB", size, "white")
+    sheet.paste(top, ((sheet.width - top.width) // 2, 0))
+
+    pen = ImageDraw.Draw(sheet)
+    left = write(pen, BARS_LEFT, top.height + 18, f"{heading}:  ", 13)
+    if data is not None:
+        left = write(pen, left, top.height + 18, "■ real  ", 13, DARK_GREY)
+    write(pen, left, top.height + 18, "□ sampled", 13, BLUE)
+    key = "Heights are square roots of the shares of rows. A bar set apart holds far outliers."
+    write(pen, BARS_LEFT, top.height + 34, key, 10, DARK_GREY)
+
+    names = abbreviations((columns[index] for index in shown), LONGEST_NAME)
+    for place, index in enumerate(shown):
+        cell = _histogram(names[columns[index]], x[:, index], None if data is None else data[:, index])
+        sheet.paste(cell, (place % across * WIDTH, top.height + HEADING + place // across * HEIGHT))
+    save_picture(path, sheet)
+
+
+def _shown_columns(x: np.ndarray, data: np.ndarray | None) -> tuple[list[int], str]:
+    count = x.shape[1]
+    if count <= MOST_COLUMNS:
+        return list(range(count)), "Every column"
+    if data is None:
+        return list(range(MOST_COLUMNS)), f"The first {MOST_COLUMNS} of {count:,} columns"
+    gaps = np.array([_largest_gap(np.sort(x[:, index]), np.sort(data[:, index])) for index in range(count)])
+    worst = np.argsort(-gaps, kind="stable")[:MOST_COLUMNS].tolist()
+    return worst, f"The {MOST_COLUMNS} of {count:,} columns that differ most, worst first"
+
+
+def _largest_gap(first: np.ndarray, second: np.ndarray) -> float:
+    """The Kolmogorov-Smirnov distance between sorted values, at about 100 of them."""
+    probes = np.concatenate([values[:: 1 + len(values) // 50] for values in (first, second)])
+    gaps = first.searchsorted(probes, "right") / len(first) - second.searchsorted(probes, "right") / len(second)
+    return float(np.abs(gaps).max())
+
+
+def _histogram(name: str, sampled: np.ndarray, real: np.ndarray | None) -> Image.Image:
+    cell = Image.new("RGB", (WIDTH, HEIGHT), "white")
+    pen = ImageDraw.Draw(cell)
+    size = next((size for size in range(12, 6, -1) if text_width(name, size) <= WIDTH - BARS_LEFT), 6)
+    write(pen, BARS_LEFT, 18, name, size)
+    _write_spike(pen, sampled, real)
+
+    edges = common_edges(sampled if real is None else real, sampled)
+    sampled_shares = shares(sampled, edges)
+    real_shares = np.zeros_like(sampled_shares) if real is None else shares(real, edges)
+    tallest = max(sampled_shares.max(), real_shares.max()) or 1
+    sampled_tops, real_tops = (
+        BARS_BOTTOM - np.ceil((BARS_BOTTOM - BARS_TOP) * np.sqrt(each / tallest))
+        for each in (sampled_shares, real_shares)
+    )
+    sides = np.linspace(BARS_LEFT, BARS_RIGHT, len(edges)).round()
+    below, above = np.array([BARS_LEFT - 12, BARS_LEFT - 6]), np.array([BARS_RIGHT + 6, BARS_RIGHT + 12])
+    for part, bins in ((below, slice(0, 1)), (sides, slice(1, -1)), (above, slice(-1, None))):
+        if real_shares[bins].any():
+            pen.polygon(_outline(part, real_tops[bins]), LIGHT_GREY)
+        if sampled_shares[bins].any():
+            pen.line(_outline(part, sampled_tops[bins]), BLUE)
+    pen.line((BARS_LEFT, BARS_BOTTOM, BARS_RIGHT, BARS_BOTTOM), DARK_GREY)
+
+    low, high = (_edge_label(edge, edges[-1] - edges[0]) for edge in edges[[0, -1]])
+    size = 10 if len(low + high) <= 22 else 7
+    write(pen, BARS_LEFT, BARS_BOTTOM + 13, low, size, DARK_GREY)
+    write(pen, BARS_RIGHT - text_width(high, size), BARS_BOTTOM + 13, high, size, DARK_GREY)
+    return cell
+
+
+def _outline(sides: np.ndarray, tops: np.ndarray) -> list[float]:
+    """x and y in turn, from the baseline over the bars and back down."""
+    return np.column_stack([sides.repeat(2), [BARS_BOTTOM, *tops.repeat(2), BARS_BOTTOM]]).ravel().tolist()
+
+
+def _write_spike(pen: ImageDraw.ImageDraw, sampled: np.ndarray, real: np.ndarray | None) -> None:
+    """How often the commonest value is hit exactly. Near misses share its bin, so the bars can't show that."""
+    values, counts = np.unique(sampled if real is None else real, return_counts=True, equal_nan=False)
+    if counts.max() < max(3, SPIKE * counts.sum()):
+        return
+    value = values[counts.argmax()]
+    left = write(pen, BARS_LEFT, 31, f"exactly {value:.6g}: ", 10, DARK_GREY)
+    if real is not None:
+        left = write(pen, left, 31, f"{np.mean(real == value):.0%} / ", 10, DARK_GREY)
+    write(pen, left, 31, f"{np.mean(sampled == value.astype(sampled.dtype)):.0%}", 10, BLUE)
+
+
+def _edge_label(value: float, span: float) -> str:
+    """With the digits that tell the two ends apart, however far they are from zero."""
+    decimals = 2 - math.floor(math.log10(span)) if span > 0 else 0
+    rounded = round(float(value), decimals) + 0.0
+    return f"{rounded:.15g}" if abs(rounded) < 1e7 or abs(rounded) > 1000 * span else f"{rounded:.4g}"
