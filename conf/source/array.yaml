@@ -2,4 +2,4 @@
 name: array
 path: ???
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
-layout: null  # nhwc or nchw, for uint8 pictures whose shape doesn't tell
+layout: null  # nhwc or nchw, for pictures or fields whose shape doesn't tell

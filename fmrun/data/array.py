@@ -6,28 +6,48 @@ from pathlib import Path
 
 import numpy as np
 
-from fmrun.data.assembly import assemble, check_holdout, held_out_rows, number_classes
+from fmrun.data.assembly import assemble, check_holdout, number_classes, split
 from fmrun.data.chunks import chunks, map_array
 from fmrun.data.dataset import Dataset
+from fmrun.data.layouts import arrange, is_pictures
 from fmrun.data.messages import listed, notify
+from fmrun.data.room import require_memory
 from fmrun.errors import UserError, require
-
-CHANNEL_COUNTS = (1, 3, 4)
 
 
 def read_array(path: str, holdout: float, layout: str | None = None, rules: int = 2) -> Dataset:
     check_holdout(holdout)
-    require(layout in (None, "nhwc", "nchw"), f"layout={layout!r} must be nhwc or nchw.")
-    x, y = read_values(Path(str(path)).expanduser(), layout)
+    require(layout in (None, "nhwc", "nchw"), f"There is no layout {layout!r}. Use dataset.layout=nhwc or nchw.")
+    file = Path(str(path)).expanduser()
+    x, y = read_values(file)
+    if rules > 1 or is_pictures(x):  # 0.1.0 left other arrays as they were, whatever the layout
+        x = arrange(x, layout)
+    if not is_pictures(x):
+        x = as_floats(x, file)
     labels, classes = (None, ()) if y is None else _labels(y, len(x))
-    return assemble(x, held_out_rows(len(x), holdout, labels), labels, classes)
+    return assemble(x, split(x, holdout, labels, rules), labels, classes)
 
 
-def read_values(file: Path, layout: str | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """The examples, as uint8 (n, H, W, C) or finite floats, and any labels as they are stored."""
+def read_values(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
+    """The examples, which are finite real numbers, and any labels, both as they are stored."""
     x, y = _load(file)
     require(x.ndim and x.size, f"'{file}' holds no examples: its shape is {x.shape}. Save an array (n, ...).")
-    return _pictures(x, layout) if x.dtype == np.uint8 and x.ndim in (3, 4) else _floats(x, file), y
+    require(x.dtype.kind in "biuf", f"'{file}' holds {x.dtype} values. Save real numbers or uint8 pictures.")
+    if x.dtype.kind == "f":
+        finite = np.concatenate([np.isfinite(part).reshape(len(part), -1).all(1) for part in chunks(x)])
+        require(
+            finite.all(),
+            f"'{file}' has NaN or infinite values in row {listed(np.flatnonzero(~finite))}, counting from 0. "
+            "Remove or fill them.",
+        )
+    return x, y
+
+
+def as_floats(x: np.ndarray, file: Path) -> np.ndarray:
+    if x.dtype not in (np.float16, np.float32, np.float64):
+        require_memory(8 * x.size, f"Converting '{file}' to floats", "Save it as float32 in a .npy file.")
+        x = x.astype(np.float64)
+    return x[:, None] if x.ndim == 1 else x
 
 
 def _load(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
@@ -47,41 +67,20 @@ def _load(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
                     unknown = set(archive.files) - {examples, labels}
                     if unknown and labels not in archive:
                         notify(f"'{file}' has no labels '{labels}'. Ignoring {', '.join(sorted(unknown))}.")
+                    size = sum(
+                        member.file_size
+                        for member in archive.zip.infolist()
+                        if member.filename.removesuffix(".npy") in (examples, labels)
+                    )
+                    require_memory(size, f"Unpacking '{file}'", "Save it as .npy, which may exceed memory.")
                     return archive[examples], archive.get(labels)
+    except UserError:
+        raise
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
         raise UserError(
             f"'{file}' is damaged, or holds Python objects. Save arrays of numbers or strings with np.savez."
         ) from error
     raise UserError(f"'{file}' holds {archive.files} but no 'x'. Save it with np.savez(file, x=..., y=...).")
-
-
-def _pictures(x: np.ndarray, layout: str | None) -> np.ndarray:
-    if x.ndim == 3:
-        return x[..., None]
-    if layout is None:
-        first, last = x.shape[1] in CHANNEL_COUNTS, x.shape[3] in CHANNEL_COUNTS
-        require(
-            first != last,
-            f"The channels of uint8 pictures {x.shape} could be first or last. "
-            "Say which with dataset.layout=nchw or dataset.layout=nhwc.",
-        )
-        layout = "nchw" if first else "nhwc"
-    return x.transpose(0, 2, 3, 1) if layout == "nchw" else x
-
-
-def _floats(x: np.ndarray, file: Path) -> np.ndarray:
-    require(x.dtype.kind in "biuf", f"'{file}' holds {x.dtype} values. Save real numbers or uint8 pictures.")
-    if x.dtype not in (np.float16, np.float32, np.float64):
-        x = x.astype(np.float64)
-    if x.ndim == 1:
-        x = x[:, None]
-    finite = np.concatenate([np.isfinite(part).reshape(len(part), -1).all(1) for part in chunks(x)])
-    require(
-        finite.all(),
-        f"'{file}' has NaN or infinite values in row {listed(np.flatnonzero(~finite))}, counting from 0. "
-        "Remove or fill them.",
-    )
-    return x
 
 
 def _labels(y: np.ndarray, count: int) -> tuple[np.ndarray, tuple[str, ...]]:

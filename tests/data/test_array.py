@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +8,17 @@ from hypothesis import strategies as st
 from fmrun.data.array import read_array
 from fmrun.data.assembly import held_out_rows
 from fmrun.errors import UserError
+
+PIXELS = np.random.default_rng(0).integers(0, 256, (30, 8, 6, 3), np.uint8)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(x, layout=None):
+        np.savez(tmp_path / "a.npz", x=x)
+        return read_array(str(tmp_path / "a.npz"), 0.1, layout)
+
+    return read
 
 
 @given(st.lists(st.integers(0, 30), min_size=1, max_size=80), st.floats(0, 0.99))
@@ -49,3 +62,44 @@ def test_mistakes_are_named(tmp_path, arrays, message):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(UserError, match=message):
         read_array(str(tmp_path / "a.npz"), 0.1)
+
+
+@pytest.mark.parametrize("layout", [None, "nhwc"])
+@pytest.mark.parametrize(
+    "x",
+    [PIXELS / 255, (PIXELS / 255).astype(np.float16), PIXELS / np.float32(127.5) - 1, PIXELS * 1.0, PIXELS.astype(int)],
+)
+def test_rescaled_pictures_are_read_as_their_uint8_twins(read, x, layout):
+    data, twin = read(x, layout), read(PIXELS)
+    assert data.x.dtype == np.uint8 and np.array_equal(data.x, PIXELS)
+    assert data.fingerprint == twin.fingerprint and data.codec.state() == twin.codec.state()
+
+
+@pytest.mark.parametrize(("shape", "scale"), [((5, 8, 6, 3), 1), ((5, 8, 8, 2), 1), ((5, 4, 4, 1), 1e-9)])
+def test_fields_whose_channels_may_be_last_need_a_layout(read, shape, scale):
+    x = np.random.default_rng(0).random(shape) * scale
+    with pytest.raises(UserError, match=r"first or last.*dataset\.layout=nchw or dataset\.layout=nhwc"):
+        read(x)
+    assert np.array_equal(read(x, "nchw").x, x)
+    assert np.array_equal(read(x, "nhwc").x, x.transpose(0, 3, 1, 2))
+
+
+@pytest.mark.parametrize("shape", [(5, 3, 8, 8), (5, 16, 4, 4), (5, 2, 64, 1), (5, 8, 8)])
+def test_other_floats_stay_as_they_are(read, shape):
+    x = np.random.default_rng(0).integers(0, 256, shape) / 255
+    assert np.array_equal(read(x).x, x)
+
+
+def test_a_layout_is_never_ignored(read):
+    grey = PIXELS[..., 0]
+    assert np.array_equal(read(grey / 255, "nhwc").x, grey[..., None])
+    assert read(grey / 255, "nchw").x.shape == (30, 1, 8, 6)
+    with pytest.raises(UserError, match=r"Leave out dataset\.layout"):
+        read(np.ones((5, 2)), "nhwc")
+
+
+@pytest.mark.parametrize(("dtype", "message"), [(np.float32, "Unpacking"), (np.int8, "Converting")])
+def test_an_array_that_cannot_fit_in_memory_is_refused(read, monkeypatch, dtype, message):
+    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 500, "SC_PAGE_SIZE": 4000}.get)
+    with pytest.raises(UserError, match=rf"{message}.*but there is 2\.0 MB"):
+        read(np.zeros((1000, 1000), dtype))

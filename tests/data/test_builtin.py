@@ -67,7 +67,9 @@ def test_idx_files_are_read_in_place_and_damage_is_named(tmp_path, suffix):
         public.fashion_mnist(str(tmp_path))
 
 
-def test_a_download_happens_once(tmp_path, monkeypatch):
+@pytest.fixture
+def mirrors(tmp_path, monkeypatch):
+    """MNIST's list of mirrors, holding only a local server with a dozen pictures."""
     from torchvision.datasets import MNIST
 
     write_idx_files(tmp_path, ".gz")
@@ -77,14 +79,31 @@ def test_a_download_happens_once(tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         monkeypatch.setattr(MNIST, "resources", files)
-        monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/absent/"])
-        with pytest.raises(UserError, match=r"dataset\.path"):
-            public.mnist()
         monkeypatch.setattr(MNIST, "mirrors", [f"http://127.0.0.1:{server.server_port}/"])
-        assert np.array_equal(public.mnist().x, PICTURES[..., :1])
+        yield MNIST.mirrors
         server.shutdown()
-    monkeypatch.setattr(MNIST, "mirrors", [])
+
+
+def test_a_download_happens_once(mirrors):
+    (mirror,) = mirrors
+    mirrors[:] = [f"{mirror}absent/"]
+    with pytest.raises(UserError, match=r"dataset\.path"):
+        public.mnist()
+    mirrors[:] = [mirror]
+    assert np.array_equal(public.mnist().x, PICTURES[..., :1])
+    mirrors.clear()
     assert np.array_equal(public.mnist().labels, LABELS)
+
+
+@pytest.mark.parametrize("damaged", ["*.npz", "*images*", "*"])
+def test_a_damaged_download_is_made_whole(tmp_path, mirrors, damaged):
+    public.mnist()
+    for path in filter(Path.is_file, (tmp_path / "cache").rglob(damaged)):
+        path.write_bytes(path.read_bytes()[:-9])
+    if damaged == "*.npz":  # the archives are intact, so no connection is needed
+        mirrors[0] += "absent/"
+    assert np.array_equal(public.mnist().x, PICTURES[..., :1])
+    assert not list((tmp_path / "cache").rglob(".partial*"))
 
 
 def test_cifar_is_read_packed_or_not_and_runs_no_code(tmp_path):

@@ -29,6 +29,10 @@ def read(tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         SEMICOLONS,
         "sep=;\n" + SEMICOLONS,
+        "# " + CLEAN,
+        '#made by a, b, c, d\n\n# a 5" disk\n' + CLEAN + "# the end\n",
+        "# a long preamble\n" * 300 + SEMICOLONS,
+        "# run 7\n# " + CLEAN.replace(",", " ").replace("label\n", "label\n# -----\n"),
         "Weights, 2024;;\n;;\n" + SEMICOLONS + ";;\n",
         CLEAN.replace("\n", "\n\n,,\n"),
         CLEAN.replace(",", "\t"),
@@ -85,3 +89,47 @@ def test_options_settle_what_is_ambiguous(read):
 def test_mistakes_are_named(read, text, message):
     with pytest.raises(UserError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize("comments", ["# my points\n", "#a,b,c\n\n# 1,2\n", "## one; two; three\n" * 9])
+def test_comments_above_a_table_without_a_header(read, comments):
+    assert read(comments + "1.5,2\n3,4\n", header=0).x.tolist() == [[1.5, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(("names", "delimiter"), [("x y label", " "), ("x,y,label", ","), ("run 1\nx y label", "\t")])
+def test_what_numpy_saves_is_read(tmp_path, names, delimiter):
+    x = np.array([[0, 1, 2], [0.5, -3, 10], [7, 1e-9, 2]])
+    path = str(tmp_path / "t.txt")
+    np.savetxt(path, x, header=names, footer="the end", delimiter=delimiter)
+    for header in (None, names.count("\n") + 1):
+        data = read_table(path, 0.1, header=header)
+        assert np.array_equal(data.x, x[:, :2]) and data.codec.columns == ("x", "y") and data.classes == ("2", "10")
+    assert np.array_equal(read_table(path, 0.1, header=0).x, x)
+
+
+def test_a_number_sign_may_also_be_data(read):
+    assert read("#,a\n1,5\n2,6\n").codec.columns == ("#", "a")
+    assert read("#id,a\n1,5\n2,6\n").codec.columns == ("#id", "a")
+    assert read("#ff0000,5\nblue,6\n#00ff00,7\n", header=0, label="x0").x.tolist() == [[5], [6], [7]]
+    assert read("label,a\n# 1,5\n# 2,6\n").classes == ("# 1", "# 2")
+
+
+MEASURED = np.random.default_rng(0).normal(size=500)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "mark"),
+    [("label", MEASURED, "."), ("Class", MEASURED.round(1), ","), ("label", (MEASURED * 1e4).round(), ".")],
+)
+def test_a_measurement_is_never_taken_for_classes(read, name, values, mark):
+    text = f"a;{name}\n" + "".join(f"{row};{value}\n" for row, value in enumerate(values)).replace(".", mark)
+    data = read(text)
+    assert data.labels is None and data.codec.columns == ("a", name)
+    assert np.array_equal(data.x[:, 1], values) and len(data.test) == 50
+    with pytest.raises(UserError, match=r"measurement.*leave out dataset\.label"):
+        read(text, label=name)
+
+
+@pytest.mark.parametrize("classes", [("0.5", "1.10", "2.25"), tuple(map(str, range(100)))])
+def test_numbers_that_recur_are_classes(read, classes):
+    assert read("a,label\n" + "".join(f"{row},{name}\n" for row, name in enumerate(classes * 3))).classes == classes

@@ -3,21 +3,22 @@
 import gzip
 import importlib.util
 import pickle
+import shutil
 import sys
 import tarfile
+import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from filelock import FileLock
 
 from fmrun.data.assembly import assemble, held_out_rows
 from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError, require
-from fmrun.files import cache_folder
+from fmrun.files import cached
 
 DIGITS = tuple("0123456789")
 GARMENTS = (
@@ -25,6 +26,8 @@ GARMENTS = (
 )  # fmt: skip
 OBJECTS = ("airplane", "automobile", "bird", "cat", "deer", "dog", "frog", "horse", "ship", "truck")
 CIFAR_BATCHES = (*(f"data_batch_{number}" for number in range(1, 6)), "test_batch")
+
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]  # the pictures, the rows of the test set, and the labels
 
 
 def digits() -> Dataset:
@@ -39,15 +42,18 @@ def digits() -> Dataset:
 
 
 def mnist(path: str | None = None) -> Dataset:
-    return _read_idx_folder(_locate(path, "MNIST"), "MNIST", DIGITS)
+    return _read_or_download(path, "MNIST", DIGITS, lambda root: _read_idx_folder(root, "MNIST"))
 
 
 def fashion_mnist(path: str | None = None) -> Dataset:
-    return _read_idx_folder(_locate(path, "FashionMNIST"), "FashionMNIST", GARMENTS)
+    return _read_or_download(path, "FashionMNIST", GARMENTS, lambda root: _read_idx_folder(root, "FashionMNIST"))
 
 
 def cifar10(path: str | None = None) -> Dataset:
-    root = _locate(path, "CIFAR10")
+    return _read_or_download(path, "CIFAR10", OBJECTS, _read_cifar)
+
+
+def _read_cifar(root: Path) -> Arrays:
     with _reading(root):
         batches = {name: _ArrayUnpickler(file, encoding="latin1").load() for name, file in _cifar_files(root)}
         missing = [name for name in CIFAR_BATCHES if name not in batches]
@@ -57,31 +63,47 @@ def cifar10(path: str | None = None) -> Dataset:
             "or cifar-10-batches-py, or leave the path out to download them.",
         )
         x = [batches[name]["data"].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1) for name in CIFAR_BATCHES]
-        return _with_official_split(x, [batches[name]["labels"] for name in CIFAR_BATCHES], OBJECTS)
+        return _with_official_split(x, [batches[name]["labels"] for name in CIFAR_BATCHES])
 
 
-def _locate(path: str | None, name: str) -> Path:
-    """The user's path, or else where torchvision has downloaded the dataset it calls `name`."""
+def _read_or_download(path: str | None, name: str, classes: tuple[str, ...], read: Callable[[Path], Arrays]) -> Dataset:
+    """The dataset that torchvision calls `name`, from the user's path or else from the cache."""
     if path is not None:
         given = Path(str(path)).expanduser()
         require(given.exists(), f"'{given}' doesn't exist. Correct the path, or leave it out to download {name}.")
-        return given
-    root = cache_folder() / "downloads" / name
-    root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / "lock"):
-        if not (root / "complete").exists():
-            import torchvision
+        return assemble(*read(given), classes)
 
-            try:
-                with redirect_stdout(sys.stderr):
-                    getattr(torchvision.datasets, name)(root, download=True)
-            except (OSError, RuntimeError) as error:
-                raise UserError(
-                    f"Couldn't download {name}: {' '.join(str(error).split())}\n"
-                    "Check the connection, or give a folder that holds its files with dataset.path=FOLDER."
-                ) from error
-            (root / "complete").touch()
-    return root
+    def build(draft: Path) -> None:
+        # Named after the draft, the folder is this writer's own, and is cleared away like one if the writer is killed.
+        with tempfile.TemporaryDirectory(prefix=draft.name, dir=draft.parent) as folder:
+            _download(name, Path(folder), draft.parent / name)
+            np.savez(draft, *read(Path(folder)))
+
+    with np.load(cached(f"downloads/{name}.npz", build)) as arrays:
+        x, test, labels = arrays.values()
+    return assemble(x, test, labels, classes)
+
+
+def _download(name: str, folder: Path, archives: Path) -> None:
+    """Unpack the dataset in `folder`. torchvision fetches only those of the kept `archives` that fail its checksums."""
+    import torchvision
+
+    for archive in archives.rglob("*.gz"):
+        copy = folder / archive.relative_to(archives)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(archive, copy)
+    try:
+        with redirect_stdout(sys.stderr):
+            getattr(torchvision.datasets, name)(folder, download=True)
+    except (OSError, RuntimeError) as error:
+        raise UserError(
+            f"Couldn't download {name}: {' '.join(str(error).split())}\n"
+            "Check the connection, or give a folder that holds its files with dataset.path=FOLDER."
+        ) from error
+    for archive in list(folder.rglob("*.gz")):
+        kept = archives / archive.relative_to(folder)
+        kept.parent.mkdir(parents=True, exist_ok=True)
+        archive.replace(kept)
 
 
 @contextmanager
@@ -102,21 +124,21 @@ def _reading(path: Path) -> Iterator[None]:
         raise UserError(f"'{path}' is damaged or isn't this dataset ({error}). Download it again.") from error
 
 
-def _with_official_split(x: list[np.ndarray], labels: list[Any], classes: tuple[str, ...]) -> Dataset:
+def _with_official_split(x: list[np.ndarray], labels: list[Any]) -> Arrays:
     """Join the parts of a dataset, of which the last is its test set."""
     if [len(part) for part in x] != [len(part) for part in labels]:
         raise ValueError("its pictures and labels differ in number")
     joined = np.concatenate(x, out=np.empty((sum(map(len, x)), *x[0].shape[1:]), np.uint8))
     test = np.arange(len(joined) - len(x[-1]), len(joined))
-    return assemble(joined, test, np.concatenate(labels).astype(np.int64), classes)
+    return joined, test, np.concatenate(labels).astype(np.int64)
 
 
-def _read_idx_folder(root: Path, name: str, classes: tuple[str, ...]) -> Dataset:
+def _read_idx_folder(root: Path, name: str) -> Arrays:
     folder = next((inner for inner in (root / name / "raw", root / "raw") if inner.is_dir()), root)
     x = [_read_idx(folder, f"{part}-images", 3)[..., None] for part in ("train", "t10k")]
     labels = [_read_idx(folder, f"{part}-labels", 1) for part in ("train", "t10k")]
     with _reading(folder):
-        return _with_official_split(x, labels, classes)
+        return _with_official_split(x, labels)
 
 
 def _read_idx(folder: Path, stem: str, axes: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Many picture files into one array on disk."""
 
+import math
 import os
-import warnings
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,8 +14,19 @@ import numpy as np
 from PIL import Image
 
 from fmrun.data.chunks import write_chunks
+from fmrun.data.images.depth import Depth
 from fmrun.data.images.listing import picture_paths
-from fmrun.data.images.pictures import Unreadable, fit_picture, is_grey, open_picture
+from fmrun.data.images.pictures import (
+    DepthNeeded,
+    Unreadable,
+    deep_range,
+    fit_picture,
+    is_grey,
+    open_picture,
+    pillow_settings,
+)
+from fmrun.data.messages import printable
+from fmrun.data.room import require_disk
 from fmrun.progress import Progress
 
 LONGEST_NATIVE_SIDE = 128
@@ -35,6 +46,7 @@ class Layout:
     channels: int
     size_is_guess: bool
     channels_are_guess: bool
+    depth: Depth | None  # unknown until a 16-bit picture turns up
 
     def suiting(self, picture: Image.Image) -> "Layout":
         if self.size_is_guess and (picture.height, picture.width) != self.size:
@@ -49,36 +61,59 @@ class _Contradicted(Exception):
         self.better = better
 
 
-def decode_folder(root: Path, count: int, size: tuple[int, int] | None, channels: int | None, output: Path) -> Failures:
-    """Write the readable pictures of `root` to `output` as uint8 (n, H, W, C), and return the others."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # open_picture has its own limit
+def decode_folder(
+    root: Path, count: int, size: tuple[int, int] | None, channels: int | None, rules: int, output: Path
+) -> tuple[Failures, Depth | None]:
+    """Write the readable pictures to `output` as uint8 (n, H, W, C). Returns the others, and any 16-bit scale."""
+    with pillow_settings(rules):
         # Guessing, and starting again if need be, spares the usual folder a pass to survey its pictures.
-        first = _first_size(root)
+        first = _first_size(root, rules)
         native = size is None and max(first) <= LONGEST_NATIVE_SIDE
-        layout = Layout(first if native else size or DEFAULT_SIZE, channels or 1, native, channels is None)
+        depth = Depth() if rules == 1 else None  # 0.1.0 took every 16-bit file to use all its bits
+        layout = Layout(first if native else size or DEFAULT_SIZE, channels or 1, native, channels is None, depth)
         while True:
+            output.unlink(missing_ok=True)  # an earlier attempt's space is free again
+            require_disk(
+                count * math.prod(layout.size) * layout.channels,
+                output.parent,
+                f"Decoding {count:,} pictures at {layout.size[0]}x{layout.size[1]}",
+                "Make room for the cache, or move it with the variable FMRUN_CACHE. Or lower dataset.size.",
+            )
             # Threads, unlike processes, can be started from any worker, and Pillow decodes without the GIL.
             # But thumbnails cost little besides Python, so more threads would only fight over the GIL.
             are_thumbnails = max(*first, *layout.size) < SHORTEST_THREADED_SIDE
             threads = 1 if are_thumbnails else min(os.cpu_count() or 1, MOST_THREADS)
             failures: Failures = {}
             try:
-                write_chunks(output, _decode_all(root, count, layout, threads, failures))
-                return failures
+                write_chunks(output, _decode_all(root, count, layout, rules, threads, failures))
+                return failures, layout.depth
             except _Contradicted as contradiction:
                 layout = contradiction.better
+            except DepthNeeded:
+                layout = replace(layout, depth=_fit_depth(root, count, rules, threads))
 
 
-def _first_size(root: Path) -> tuple[int, int]:
+def _first_size(root: Path, rules: int) -> tuple[int, int]:
     for path in picture_paths(root):
         with suppress(Unreadable):  # the full pass reports it
-            picture = open_picture(path)
+            picture = open_picture(path, None, Depth(), rules)
             return picture.height, picture.width
     return DEFAULT_SIZE
 
 
-def _decode_all(root: Path, count: int, layout: Layout, threads: int, failures: Failures) -> Iterator[np.ndarray]:
+def _fit_depth(root: Path, count: int, rules: int, threads: int) -> Depth:
+    extremes: set[int] = set()
+    paths = picture_paths(root)
+    with ThreadPoolExecutor(threads) as pool, Progress("Measuring 16-bit pictures", count) as progress:
+        while task := list(islice(paths, 4 * threads)):
+            extremes.update(*pool.map(lambda path: deep_range(path, rules), task))
+            progress.advance(len(task))
+    return Depth.fit(min(extremes), max(extremes)) if extremes else Depth()
+
+
+def _decode_all(
+    root: Path, count: int, layout: Layout, rules: int, threads: int, failures: Failures
+) -> Iterator[np.ndarray]:
     paths = enumerate(picture_paths(root))
     per_task = max(1, BYTES_PER_TASK // (layout.size[0] * layout.size[1] * 3))
     pending: deque[tuple[int, Future[np.ndarray]]] = deque()
@@ -87,7 +122,7 @@ def _decode_all(root: Path, count: int, layout: Layout, threads: int, failures: 
         with Progress("Decoding pictures", count) as progress:
             while (task := list(islice(paths, per_task))) or pending:
                 if task:
-                    pending.append((len(task), pool.submit(_decode, task, layout, failures)))
+                    pending.append((len(task), pool.submit(_decode, task, layout, rules, failures)))
                 if not task or len(pending) > 2 * threads:  # a short queue keeps memory flat
                     done, pixels = pending.popleft()
                     yield pixels.result()
@@ -96,13 +131,13 @@ def _decode_all(root: Path, count: int, layout: Layout, threads: int, failures: 
         pool.shutdown(cancel_futures=True)
 
 
-def _decode(task: list[tuple[int, str]], layout: Layout, failures: Failures) -> np.ndarray:
+def _decode(task: list[tuple[int, str]], layout: Layout, rules: int, failures: Failures) -> np.ndarray:
     pixels = []
     for position, path in task:
         try:
-            picture = open_picture(path, None if layout.size_is_guess else max(layout.size))
+            picture = open_picture(path, None if layout.size_is_guess else max(layout.size), layout.depth, rules)
         except Unreadable as reason:
-            failures[position] = f"{path}: {reason}"
+            failures[position] = printable(f"{path}: {reason}")
             continue
         if (better := layout.suiting(picture)) != layout:
             raise _Contradicted(better)

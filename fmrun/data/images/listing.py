@@ -25,6 +25,11 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
+def path_key(path: str) -> str:
+    """The same for every spelling of a path that a metadata file might use."""
+    return fold(os.path.normpath(path.replace("\\", "/")))
+
+
 def stem(name: str) -> str:
     return name.rpartition(".")[0]
 

@@ -1,8 +1,7 @@
 """A CSV or Parquet file as named columns, before their cells are given a meaning."""
 
-import re
 import unicodedata
-from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -10,12 +9,15 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, Row, read_rows
+from fmrun.data.room import require_memory
+from fmrun.data.tables.header import find_header, is_remark, leading_comments
+from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, detect_separator, read_rows
 from fmrun.errors import UserError, require
+from fmrun.files import from_cell
 
 MOST_BYTES = 2**31
+BYTES_PER_CELL = 16  # once as read, and once as float64
 CELLS_PER_BLOCK = 2**18
-NUMBER = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,11 @@ class Cells:
     names: list[str]
     columns: list[pa.ChunkedArray]  # numbers, or text in which an empty cell is ""
     row_numbers: np.ndarray  # where the user finds each row in the file
+    is_csv: bool = False
 
 
-def read_cells(path: Path, separator: str | None, header: int | None) -> Cells:
+def read_cells(path: Path, separator: str | None, header: int | None, expected: Sequence[str], rules: int) -> Cells:
+    """`expected` are names that the header is known to hold."""
     require(path.is_file(), f"There is no file '{path}'. Give the path of a CSV or Parquet file.")
     require(
         path.stat().st_size <= MOST_BYTES,
@@ -34,7 +38,10 @@ def read_cells(path: Path, separator: str | None, header: int | None) -> Cells:
     suffix = path.suffix.lower()
     require(suffix not in (".xlsx", ".xls", ".ods"), f"'{path}' is a workbook. Save it as CSV.")
     require(suffix not in (".npy", ".npz"), f"'{path}' is a NumPy file. Use dataset=array.")
-    cells = _read_parquet(path) if suffix in (".parquet", ".pq") else _read_csv(path, separator, header)
+    if suffix in (".parquet", ".pq"):
+        cells = _read_parquet(path)
+    else:
+        cells = _read_csv(path, separator, header, expected, rules)
     require(len(cells.row_numbers), f"'{path}' has no rows of data. Add some below the column names.")
     return cells
 
@@ -43,7 +50,11 @@ def _read_parquet(path: Path) -> Cells:
     from pyarrow import parquet
 
     try:
-        table = parquet.read_table(path)
+        with path.open("rb") as file:  # Arrow takes only paths that are UTF-8
+            about = parquet.read_metadata(file)
+            remedy = "Save it as .npy and use dataset=array."
+            require_memory(BYTES_PER_CELL * about.num_rows * about.num_columns, f"Unpacking '{path}'", remedy)
+            table = parquet.ParquetFile(file).read()
         names = [name for name in table.column_names if not name.startswith("__index_level_")]
         columns = [table[name] for name in names]
         filled = np.any([column.is_valid().to_numpy() for column in columns], axis=0)
@@ -58,48 +69,26 @@ def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([["" if cell is None else str(cell).strip() for cell in column.to_pylist()]], "string")
 
 
-def _read_csv(path: Path, separator: str | None, header: int | None) -> Cells:
-    rows = read_rows(path, separator)
+def _read_csv(path: Path, separator: str | None, header: int | None, expected: Sequence[str], rules: int) -> Cells:
+    comments = leading_comments(path) if rules > 1 else {}
+    separator = separator or detect_separator(path, comments)
+    rows = read_rows(path, separator, comments)
     first = list(islice(rows, ROWS_TO_INSPECT))
     require(first, f"'{path}' is empty. Give a table with column names and rows of numbers.")
-    if header == 0:
-        start, names = 0, [f"x{number}" for number in range(len(first[0][1]))]
-    else:
-        start, names = _find_header(path, first, header)
-    rows = (row for row in chain(first, rows) if row[0] > start)
+    start, names = find_header(path, first, comments, separator, header, expected, rules)
+    rows = (row for row in chain(first, rows) if row[0] > start and not is_remark(row[1]))
     blocks, row_numbers = [], []
     while block := list(islice(rows, CELLS_PER_BLOCK // len(names) + 1)):
         for number, cells in block:
             if any(cells[len(names) :]):
                 raise UserError(
                     f"'{path}', row {number}, has {len(cells)} cells but row {start or first[0][0]} names "
-                    f"{len(names)} columns. Fix the row, or set dataset.header or dataset.separator."
+                    f"{len(names)} columns. Fix the row. Or set dataset.header or dataset.separator."
                 )
             cells += [""] * (len(names) - len(cells))
             row_numbers.append(number)
         flat = pa.array(list(chain.from_iterable(cells[: len(names)] for _, cells in block)), "string")
         blocks.append([flat[index :: len(names)] for index in range(len(names))])
     columns = [pa.chunked_array([block[index] for block in blocks], "string") for index in range(len(names))]
-    return Cells([unicodedata.normalize("NFC", name) for name in names], columns, np.array(row_numbers))
-
-
-def _find_header(path: Path, rows: list[Row], header: int | None) -> Row:
-    if header is not None:
-        chosen = [row for row in rows if row[0] == header]
-        require(chosen, f"header={header!r} isn't a row near the top of '{path}'. Rows count from 1.")
-        return chosen[0]
-    # Titles and comments are the rows at the top that are narrower than the table.
-    rows = [row for row in rows if not row[1][0].startswith("# ")] or rows
-    width = Counter(_width(cells) for _, cells in rows[1:] or rows).most_common(1)[0][0]
-    number, names = next(row for row in rows if _width(row[1]) >= width)
-    named = [name for name in names if name]
-    require(
-        not any(map(NUMBER.fullmatch, named)) or named == list(map(str, range(len(named)))),
-        f"'{path}', row {number}, should name the columns but holds numbers: {names[:6]}. Use "
-        "dataset.header=0 if no row names them, or dataset.header=ROW to say which does.",
-    )
-    return number, names
-
-
-def _width(cells: list[str]) -> int:
-    return max(index for index, cell in enumerate(cells) if cell) + 1
+    names = [unicodedata.normalize("NFC", from_cell(name) if rules > 1 else name) for name in names]
+    return Cells(names, columns, np.array(row_numbers), is_csv=True)

@@ -1,5 +1,6 @@
 """Numbers written as text, with a decimal point or a decimal comma."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ from pyarrow.compute import MatchSubstringOptions, ReplaceSubstringOptions, call
 
 from fmrun.errors import UserError
 
+NUMBER = re.compile(r"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")  # in any convention
 PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 WITH_COMMA = r"^[+\x{2212}-]?\d*,\d+([eE][+-]?\d+)?$"
 LIKE_THOUSANDS = r"^[+\x{2212}-]?[1-9]\d{0,2},\d{3}$"

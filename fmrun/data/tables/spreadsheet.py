@@ -2,7 +2,7 @@
 
 import csv
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -24,11 +24,13 @@ def read_lines(path: Path) -> Iterator[str]:
         raise UserError(f"Can't read '{path}': {error.strerror}.") from error
 
 
-def read_rows(path: Path, separator: str | None = None) -> Iterator[Row]:
-    """The rows that hold anything, with the space around their cells removed."""
-    separator = separator or max(SEPARATORS, key=lambda candidate: _agreement(path, candidate))
-    require(len(str(separator)) == 1, f"separator={separator!r} must be one character, such as ';'.")
-    lines = (line.strip() for line in read_lines(path)) if separator == " " else read_lines(path)
+def read_rows(path: Path, separator: str | None = None, comments: Container[int] = ()) -> Iterator[Row]:
+    """The rows that hold anything, with the space around their cells removed. Lines in `comments` aren't parsed."""
+    separator = separator or detect_separator(path, comments)
+    require(len(separator) == 1, f"The separator {separator!r} isn't one character. Give one with dataset.separator.")
+    lines: Iterator[str] = ("" if number in comments else line for number, line in enumerate(read_lines(path), 1))
+    if separator == " ":
+        lines = map(str.strip, lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
@@ -38,8 +40,12 @@ def read_rows(path: Path, separator: str | None = None) -> Iterator[Row]:
         raise UserError(f"'{path}', row {reader.line_num}: {error}. Is a quotation mark unclosed?") from error
 
 
-def _agreement(path: Path, separator: str) -> int:
+def detect_separator(path: Path, comments: Container[int]) -> str:
+    return max(SEPARATORS, key=lambda candidate: _agreement(path, candidate, comments))
+
+
+def _agreement(path: Path, separator: str, comments: Container[int]) -> int:
     """How many of the first rows `separator` splits into the same number of cells, if most are split."""
-    widths = Counter(len(cells) for _, cells in islice(read_rows(path, separator), ROWS_TO_INSPECT))
+    widths = Counter(len(cells) for _, cells in islice(read_rows(path, separator, comments), ROWS_TO_INSPECT))
     unsplit = widths.pop(1, 0)
     return max(widths.values(), default=0) if widths.total() >= unsplit else 0

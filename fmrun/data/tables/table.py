@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fmrun.data.assembly import assemble, check_holdout, held_out_rows, number_classes
+from fmrun.data.assembly import assemble, check_holdout, split
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import MOST_LISTED, listed, notify
 from fmrun.data.tables.cells import Cells, read_cells
+from fmrun.data.tables.labels import is_measurement, read_labels
 from fmrun.data.tables.numerals import has_decimal_commas, parse_numbers
 from fmrun.errors import UserError, require
+from fmrun.files import from_cell
 
 
 def read_table(
@@ -28,34 +30,50 @@ def read_table(
     rules: int = 2,
 ) -> Dataset:
     check_holdout(holdout)
-    require(decimal in (None, "point", "comma"), f"decimal={decimal!r} must be point or comma.")
+    require(decimal in (None, "point", "comma"), f"Use dataset.decimal=point or comma, not {decimal!r}.")
     file = Path(str(path)).expanduser()
-    cells = read_cells(file, separator, header)
-    if label is None:
-        label = next((name for name in cells.names if name.casefold() in ("label", "class")), None)
-    label_index = None if label is None else _find(cells, label)
+    columns = [columns] if isinstance(columns, str) else columns
+    cells = read_cells(file, separator, header, columns or (), rules)
+    label_index = _find_label(cells, label, rules)
     if columns is None:
         chosen = [index for index in range(len(cells.names)) if index != label_index and _is_data(cells, index)]
     else:
-        chosen = [_find(cells, name) for name in ([columns] if isinstance(columns, str) else columns)]
+        chosen = [_find(cells, name) for name in columns]
     require(chosen, f"'{file}' has no columns to model. Give it at least one column of numbers.")
     names = [cells.names[index] for index in chosen]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     require(not repeated, f"More than one column is called {listed(repeated)}. Rename them.")
     x = _numbers(file, cells, chosen, decimal)
-    labels, classes = (None, ()) if label_index is None else _labels(file, cells, label_index)
+    labels, classes = (None, ()) if label_index is None else read_labels(file, cells, label_index, rules)
     label_column = None if label_index is None else cells.names[label_index]
-    test = held_out_rows(len(x), holdout, labels)
+    test = split(x, holdout, labels, rules)
     return assemble(x, test, labels, classes, columns=names, label_column=label_column)
+
+
+def _find_label(cells: Cells, label: str | None, rules: int) -> int | None:
+    """The column of classes. Under the rules of 0.1.0 any numbers could be classes."""
+    if label is not None:
+        index = _find(cells, label)
+        require(
+            rules == 1 or not is_measurement(cells.columns[index], chosen=True),
+            f"The column {cells.names[index]!r} holds a measurement, not classes: few of its numbers recur. "
+            "To model it as a number, leave out dataset.label.",
+        )
+        return index
+    for index, name in enumerate(cells.names):
+        if name.casefold() in ("label", "class"):
+            if rules == 1 or not is_measurement(cells.columns[index], chosen=False):
+                return index
+            notify(f"The column {name!r} holds a measurement, so it isn't taken for classes.")
+    return None
 
 
 def _find(cells: Cells, name: object) -> int:
     wanted = unicodedata.normalize("NFC", str(name).strip())
-    if wanted in cells.names:
-        return cells.names.index(wanted)
-    folded = [known.casefold() for known in cells.names]
-    require(wanted.casefold() in folded, f"There is no column {name!r}. Choose from: {listed(cells.names)}.")
-    return folded.index(wanted.casefold())
+    for spelling in (str, str.casefold, lambda text: from_cell(text).lstrip("# ").casefold()):
+        if spelling(wanted) in (known := list(map(spelling, cells.names))):
+            return known.index(spelling(wanted))
+    raise UserError(f"There is no column {name!r}. Choose from: {listed(cells.names)}.")
 
 
 def _is_data(cells: Cells, index: int) -> bool:
@@ -67,7 +85,7 @@ def _is_data(cells: Cells, index: int) -> bool:
         return False
     require(
         index == 0 and all(str(value).isdigit() for value in values) and len(set(values)) == len(values),
-        f"Column {index + 1} has no name. Name it, or choose the others with dataset.columns=[A,B].",
+        f"Column {index + 1} has no name. Name it. Or choose the others with dataset.columns=[A,B].",
     )
     notify("Ignoring the nameless first column, which numbers the rows.")
     return False
@@ -98,20 +116,3 @@ def _numbers(file: Path, cells: Cells, chosen: list[int], decimal: str | None) -
             )
     summary = f"'{file}' has cells that aren't finite numbers ({wrong.sum():,} in all):"
     raise UserError("\n".join([summary, *lines, remedy]))
-
-
-def _labels(file: Path, cells: Cells, index: int) -> tuple[np.ndarray, tuple[str, ...]]:
-    values = cells.columns[index].to_pylist()
-    empty = cells.row_numbers[[value in ("", None) or value != value for value in values]]
-    require(
-        not len(empty),
-        f"'{file}' has no label in column {cells.names[index]!r} of row {listed(empty)}. "
-        "Fill them in or remove those rows.",
-    )
-    # Programs that store labels as floats write class 1 as 1.0.
-    names = {value: re.sub(r"^(-?\d+)[.,]0+$", r"\1", str(value)) for value in set(values)}
-    labels, classes = number_classes([names[value] for value in values])
-    spellings = Counter(name.casefold() for name in classes)
-    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
-        notify(f"These labels differ only in letter case, and count as separate classes: {listed(alike)}.")
-    return labels, classes

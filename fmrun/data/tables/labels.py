@@ -1,0 +1,58 @@
+"""A table's column of classes, and how it differs from a column of measurements."""
+
+import re
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from fmrun.data.assembly import number_classes
+from fmrun.data.messages import listed, notify
+from fmrun.data.tables.cells import Cells
+from fmrun.data.tables.numerals import parse_numbers
+from fmrun.errors import require
+from fmrun.files import from_cell
+
+FEW_CLASSES = 20
+ROWS_PER_CHOSEN_CLASS = 20
+
+
+def is_measurement(column: pa.ChunkedArray, chosen: bool) -> bool:
+    """Whether the column's numbers are too varied to be classes. One that the user has `chosen` may vary more."""
+    distinct = pa.chunked_array([column.unique()])
+    if pa.types.is_string(column.type):
+        numbers = np.fmax(*(parse_numbers(distinct, comma, thousands=True) for comma in (False, True)))
+    else:
+        numbers = distinct.to_numpy()
+    numbers = np.unique(numbers[np.isfinite(numbers)])
+    if len(numbers) < len(distinct) / 2:  # mostly words
+        return False
+    mostly_unique = len(numbers) > max(2, len(column) / 2)
+    if (numbers == numbers.round()).all():
+        return mostly_unique and len(numbers) > FEW_CLASSES
+    # A few fractions that recur, such as doses or versions, are classes.
+    return mostly_unique or len(numbers) > max(FEW_CLASSES, len(column) / ROWS_PER_CHOSEN_CLASS if chosen else 0)
+
+
+def read_labels(file: Path, cells: Cells, index: int, rules: int) -> tuple[np.ndarray, tuple[str, ...]]:
+    values = cells.columns[index].to_pylist()
+    empty = cells.row_numbers[[value in ("", None) or value != value for value in values]]
+    require(
+        not len(empty),
+        f"'{file}' has no label in column {cells.names[index]!r} of row {listed(empty)}. "
+        "Fill them in or remove those rows.",
+    )
+    names = {value: _class_name(str(value), cells.is_csv and rules > 1) for value in set(values)}
+    labels, classes = number_classes([names[value] for value in values])
+    spellings = Counter(name.casefold() for name in classes)
+    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
+        notify(f"These labels differ only in letter case, and count as separate classes: {listed(alike)}.")
+    return labels, classes
+
+
+def _class_name(cell: str, is_csv: bool) -> str:
+    """Programs that store labels as floats write class 1 as 1.0, and np.savetxt as 1.000e+00."""
+    if is_csv:
+        cell = str(float(cell)) if re.fullmatch(r"-?\d\.\d+e[+-]\d\d", cell) else from_cell(cell)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
