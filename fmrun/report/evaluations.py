@@ -17,6 +17,8 @@ def upgraded(record: Evaluation) -> Evaluation:
     """The record with every field of format 2. Its `format` stays, to say under which definitions it was scored."""
     if missing := REQUIRED - record.keys():
         raise ValueError(f"it lacks {', '.join(sorted(missing))}")
+    if "id" not in record["protocol"] or not all({"solver", "nfe"} <= row.keys() for row in record["rows"]):
+        raise ValueError("it lacks its protocol's id, or a row's solver or nfe")
     if record["format"] == 1:
         record = _from_format1(record)
     rows = [{"method": row["solver"], "intervals": {}, "columns": {}} | row for row in record["rows"]]
@@ -27,7 +29,7 @@ def upgraded(record: Evaluation) -> Evaluation:
 def _from_format1(record: Evaluation) -> Evaluation:
     metrics = {*record["floor"], *(key for row in record["rows"] for key in row)} - set(ROW_DESCRIPTION)
     geometry = record.get("geometry") or {}
-    if geometry:  # it was measured under the first guidance
+    if "paths" in geometry:  # they were solved under the first guidance
         geometry = geometry | {"guidance": next((row.get("guidance", 1.0) for row in record["rows"]), 1.0)}
     return record | {
         "better": {metric: FORMAT1_BETTER.get(metric, "lower") or None for metric in metrics},

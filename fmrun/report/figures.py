@@ -13,9 +13,14 @@ from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from fmrun.files import atomic
-from fmrun.report.scores import Comparison, Curve, title
+from fmrun.plots.names import add_legend, set_text
+from fmrun.report.estimates import Estimate
+from fmrun.report.evaluations import upgraded
+from fmrun.report.folders import NAMED_LOSS
+from fmrun.report.scores import OLD_DEFINITIONS, Comparison, Curve, compare
 from fmrun.report.variants import Variant, columns_of
 
 # Okabe and Ito's colours, then Tol's: readers with a colour deficiency can tell them apart.
@@ -47,8 +52,7 @@ def colour(variant: Variant) -> str:
 
 def plot_evaluation(evaluation: dict[str, Any], path: Path) -> None:
     """Draw one eval.json: its headline metric against NFE, with a line per solver and guidance."""
-    variant = Variant({"stage": "samples"}, evaluations=[((), evaluation)])
-    comparison = Comparison(evaluation["protocol"]["id"], [variant])
+    (comparison,) = compare([Variant({"stage": "samples"}, evaluations=[((), upgraded(evaluation))])])
     with atomic(path) as draft:
         draft.write_bytes(render(quality_figure(comparison, comparison.primary), path.suffix[1:]))
 
@@ -62,8 +66,10 @@ def render(figure: Figure, extension: str) -> bytes:
 
 @matplotlib.rc_context(STYLE)
 def quality_figure(comparison: Comparison, metric: str) -> Figure:
-    figure, axes = _canvas("Function evaluations (NFE)", f"{title(metric)}, {comparison.n:,} samples")
-    axes.set_title(comparison.data, fontsize="medium")
+    """Bars are the evaluations' 95% intervals, and a band is the standard deviation over seeds."""
+    figure, axes = _canvas("Function evaluations (NFE)", f"{comparison.title(metric)}, {comparison.n:,} samples")
+    title = f"{comparison.data} ({OLD_DEFINITIONS})".strip() if comparison.old else comparison.data
+    set_text(axes.set_title("", fontsize="medium"), textwrap.fill(title, 70))
     curves = [
         replace(curve, points=scored)
         for curve in comparison.curves
@@ -81,32 +87,42 @@ def quality_figure(comparison: Comparison, metric: str) -> Figure:
         legend.append((_draw_curve(axes, curve, metric, number, dashes), label))
 
     points = [point for curve in curves for point in curve.points.values()]
-    values = [point[metric].mean for point in points]
-    if metric in comparison.floor:
-        values.append(comparison.floor[metric])
-        legend.append((axes.axhline(values[-1], color=GREY, linestyle=":", linewidth=1.2), "real data"))
+    drawn = [point[metric] for point in points]
+    if floor := comparison.floor.get(metric):
+        drawn.append(floor)
+        legend.append((_draw_level(axes, floor, GREY, ":"), "real data"))
+    intervals = [end for estimate in drawn for end in estimate.interval or ()]
+    if intervals:
+        legend.append((Line2D([], [], color=GREY, linestyle="", marker="|", markersize=9), "95% interval"))
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
     if budgets := [point["nfe"].mean for point in points if "nfe" in point]:
         axes.set_xlim(2 ** np.floor(np.log2(min(budgets))) / 1.15, 1.15 * max(budgets))
     else:
         axes.xaxis.set_visible(False)
-    _finish(axes, values, legend)
+    _finish(axes, [estimate.mean for estimate in drawn], legend, intervals)
     return figure
 
 
 @matplotlib.rc_context(STYLE)
-def loss_figure(variants: Sequence[Variant]) -> Figure:
-    figure, axes = _canvas("Seconds of training", "Loss")
+def loss_figure(variants: Sequence[Variant], column: str = "loss") -> Figure:
+    """The total loss, or that in a named loss's column, for the variants that have it."""
+    name = "Loss" if column == "loss" else f"Loss: {column.removeprefix(NAMED_LOSS)}"
+    figure, axes = _canvas("Seconds of training", name)
     columns, legend, values = columns_of(variants), [], []
     for variant in variants:
+        lines = []
         for _, run in variant.runs:
-            bins = np.arange(len(run.history)) * POINTS_PER_LOSS_CURVE // max(1, len(run.history))
-            smooth = run.history.groupby(bins).mean()
-            marker = "o" if len(smooth) == 1 else ""
-            (line,) = axes.plot(smooth["seconds"], smooth["loss"], color=colour(variant), lw=1, marker=marker)
-            values += list(smooth["loss"])
-        legend.append((line, variant.label(columns)))
+            history = run.history.reindex(columns=["seconds", column]).dropna()
+            if history.empty:
+                continue
+            smooth = history.groupby(np.arange(len(history)) * POINTS_PER_LOSS_CURVE // len(history)).mean()
+            # A snapshot's curve is the start of its extension's, which would hide it.
+            layer, marker = 2 + 1 / (1 + len(run.earlier_budgets)), "o" if len(smooth) == 1 else ""
+            lines += axes.plot(smooth["seconds"], smooth[column], c=colour(variant), lw=1, marker=marker, zorder=layer)
+            values += list(smooth[column])
+        if lines:
+            legend.append((lines[0], variant.label(columns)))
     axes.set_xlim(left=0)
     _finish(axes, values, legend)
     return figure
@@ -115,33 +131,49 @@ def loss_figure(variants: Sequence[Variant]) -> Figure:
 def _draw_curve(axes: Axes, curve: Curve, metric: str, number: int, dashes: int) -> Artist:
     shade, linestyle = COLOURS[number % len(COLOURS)], DASHES[dashes % len(DASHES)]
     if "samples" in curve.points:  # made elsewhere, at an unknown cost
-        return axes.axhline(curve.points["samples"][metric].mean, color=shade, linestyle="--")
+        return _draw_level(axes, curve.points["samples"][metric], shade, "--")
     nfe, mean, deviation = np.transpose(
         sorted((p["nfe"].mean, p[metric].mean, p[metric].deviation or 0) for p in curve.points.values())
     )
     axes.fill_between(nfe, mean - deviation, mean + deviation, color=shade, alpha=0.15, linewidth=0)
+    for point in curve.points.values():
+        if interval := point[metric].interval:
+            axes.vlines(point["nfe"].mean, interval[0], interval[1], color=shade, linewidth=1)
     return axes.plot(nfe, mean, color=shade, linestyle=linestyle, marker=MARKERS[number % len(MARKERS)])[0]
+
+
+def _draw_level(axes: Axes, estimate: Estimate, shade: str, linestyle: str) -> Artist:
+    """A score that has no NFE."""
+    if estimate.interval:
+        axes.axhspan(*estimate.interval, color=shade, alpha=0.12, linewidth=0)
+    return axes.axhline(estimate.mean, color=shade, linestyle=linestyle, linewidth=1.2)
 
 
 def _canvas(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(4.8, 3.2))
-    return figure, figure.add_axes((0.13, 0.14, 0.85, 0.84), xlabel=x_label, ylabel=y_label)
+    axes = figure.add_axes((0.13, 0.14, 0.85, 0.84), xlabel=x_label)
+    set_text(axes.yaxis.label, y_label)
+    return figure, axes
 
 
-def _finish(axes: Axes, values: Sequence[float], legend: Sequence[tuple[Artist, str]]) -> None:
+def _finish(
+    axes: Axes, values: Sequence[float], legend: Sequence[tuple[Artist, str]], intervals: Sequence[float] = ()
+) -> None:
     """Use a logarithmic scale if the values span a wide range, and put the legend under the plot."""
     finite = [value for value in values if np.isfinite(value)]
     if finite and 0 < 5 * min(finite) < max(finite):
         axes.set_yscale("log")
-        axes.set_ylim(min(finite) / 1.25, max(finite) * 1.25)
+        # An interval that reaches zero runs off the bottom.
+        shown = finite + [end for end in intervals if min(finite) / 10 < end < np.inf]
+        axes.set_ylim(min(shown) / 1.25, max(shown) * 1.25)
         wide = max(finite) > 1000 * min(finite)
         axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1,) if wide else (1, 2, 5)))
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_locator(ticker.NullLocator())
     longest = max((len(label) for _, label in legend), default=0)
-    axes.legend(
-        [artist for artist, _ in legend],
-        [textwrap.fill(label, 60) for _, label in legend],
+    add_legend(
+        axes,
+        [(artist, textwrap.fill(label, 60)) for artist, label in legend],
         ncols=3 if longest <= 16 else 2 if longest <= 32 else 1,
         loc="upper center",
         bbox_to_anchor=(0.45, -0.17),

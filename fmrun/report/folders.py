@@ -12,21 +12,29 @@ from fmrun.files import read_json
 from fmrun.report.evaluations import Evaluation, upgraded
 
 T = TypeVar("T")
+Config = dict[str, Any]
 
 FORMATS = (1, 2)
 UNFINISHED = {"running": "Still running, or killed without warning.", "interrupted": "Stopped by a signal."}
+NAMED_LOSS = "loss_"  # how the columns of an objective's named losses start
 
 
 @dataclass(frozen=True)
 class Run:
-    """A finished command that produced weights."""
+    """Finished weights: a command's, or those that it had before it was extended."""
 
     folder: Path
     command: str
     model: str
     teacher: str | None
-    config: dict[str, Any]
-    history: pd.DataFrame  # step, seconds and loss
+    config: Config
+    history: pd.DataFrame  # step, seconds, loss and the named losses
+    earlier_budgets: tuple[str, ...] = ()  # those that it had finished before, if it was extended
+    snapshot_step: int | None = None  # set if the run went on from these weights
+
+    @property
+    def steps(self) -> int:
+        return self.snapshot_step or (0 if self.history.empty else int(self.history["step"].iloc[-1]))
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,7 @@ class Problem:
 
 
 @dataclass
-class Findings:
+class Contents:
     root: Path
     runs: list[Run] = field(default_factory=list)
     evaluations: list[Evaluation] = field(default_factory=list)
@@ -48,35 +56,59 @@ class Findings:
         return self.root.resolve().name if folder == self.root else str(folder.relative_to(self.root))
 
 
-def read_folders(root: Path) -> Findings:
+def read_folders(root: Path) -> Contents:
     """Everything under `root`. A damaged folder becomes a listed problem, and costs no other result."""
-    found = Findings(root)
+    found = Contents(root)
 
-    def read_all(name: str, read: Callable[[Path, dict[str, Any]], T]) -> Iterator[T]:
+    def read_all(name: str, read: Callable[[Path, dict[str, Any]], list[T]]) -> Iterator[T]:
         for path in sorted(root.rglob(name)):
             try:
                 record = read_json(path)
                 if record["format"] not in FORMATS:
                     raise ValueError(f"format {record['format']!r} needs another version of fmrun")
-                yield read(path.parent, record)
+                yield from read(path.parent, record)
             except (OSError, ValueError, KeyError, TypeError, yaml.YAMLError) as error:
                 reason = f"{name}: {type(error).__name__}: {error}"
                 found.problems.append(Problem(found.name(path.parent), "unreadable", reason))
 
-    def read_command(folder: Path, record: dict[str, Any]) -> Run | None:
+    def read_command(folder: Path, record: dict[str, Any]) -> list[Run]:
         command, status = record["command"], record["status"]
         if status != "finished" and command != "report":  # this very report is still running
             reason = record["error"] or UNFINISHED.get(status, "")
             found.problems.append(Problem(found.name(folder), status, reason, " ".join(record.get("argv", ()))))
-        elif command in ("train", "reflow", "import"):
-            config = dict(yaml.safe_load((folder / "config.yaml").read_bytes()))
-            return Run(folder, command, record["model"], record["teacher"], config, _history(folder))
-        return None
+        return list(_runs(folder, record)) if command in ("train", "reflow", "import") else []
 
-    found.runs += filter(None, read_all("run.json", read_command))
-    found.evaluations += read_all("eval.json", lambda _, record: upgraded(record))
+    found.runs += read_all("run.json", read_command)
+    found.evaluations += read_all("eval.json", lambda _, record: [upgraded(record)])
     return found
 
 
+def _runs(folder: Path, record: dict[str, Any]) -> Iterator[Run]:
+    """The snapshots count even while the extension is unfinished."""
+    stages = sorted(record.get("snapshots") or (), key=lambda snapshot: snapshot["step"])
+    if record["status"] == "finished":
+        config = dict(yaml.safe_load((folder / "config.yaml").read_bytes()))
+        stages.append({"step": None, "model": record["model"], "config": config})
+    history, budgets = _history(folder) if stages else pd.DataFrame(), list[str]()
+    for stage in stages:
+        config, step = _as_run(stage["config"], record), stage["step"]
+        own = history if step is None else history[history["step"] <= step]
+        yield Run(folder, record["command"], stage["model"], record.get("teacher"), config, own, tuple(budgets), step)
+        budgets.append(f"{config['minutes']:g} min" if config.get("minutes") else f"{step} steps")
+
+
+def _as_run(config: Config, record: dict[str, Any]) -> Config:
+    """The settings that were in effect, so that equal runs compare equal whichever version made them."""
+    resolved = record.get("resolved") or {}
+    if record["format"] == 1 and config.get("architecture", {}).get("name") == "mlp":
+        resolved = {"precision": "float32"} | resolved  # on any hardware; for other networks it wasn't recorded
+    config = config | {key: value for key, value in resolved.items() if config.get(key) == "auto"}
+    if record["command"] != "import":
+        config.setdefault("objective", {"name": "flow_matching"})
+    return config
+
+
 def _history(folder: Path) -> pd.DataFrame:
-    return pd.read_csv(folder / "metrics.csv")[["step", "seconds", "loss"]].astype(float).dropna()
+    rows, always = pd.read_csv(folder / "metrics.csv"), ["step", "seconds", "loss"]
+    named = [column for column in rows if column.startswith(NAMED_LOSS)]
+    return rows[always + named].astype(float).dropna(subset=always)

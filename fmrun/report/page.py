@@ -1,6 +1,7 @@
 """A folder of runs as one page, with its tables and figures in the formats that a paper needs."""
 
 import base64
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,19 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from fmrun.errors import require
-from fmrun.files import atomic
+from fmrun.files import atomic, digest
 from fmrun.report import figures, formats
-from fmrun.report.folders import Findings, read_folders
-from fmrun.report.scores import Comparison, compare
+from fmrun.report.findings import findings_of
+from fmrun.report.folders import NAMED_LOSS, Contents, read_folders
+from fmrun.report.latex import to_latex
+from fmrun.report.scores import OLD_DEFINITIONS, Comparison, compare
 from fmrun.report.settings import flatten, shared
-from fmrun.report.tables import geometry_table, score_table, training_table
+from fmrun.report.table import COPIES_MARK
+from fmrun.report.tables import geometry_tables, score_table, training_table
 from fmrun.report.variants import Variant, columns_of, gather, is_cryptic
 
-PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "solver_error")
+PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "class_accuracy", "prompt_match", "solver_error")
+TABLED_BESIDE_THE_HEADLINE = ("class_accuracy", "prompt_match", "solver_error")
 
 
 def report(runs: Path, out: Path) -> Path:
@@ -32,12 +37,12 @@ def report(runs: Path, out: Path) -> Path:
     training = training_table(variants)
     trained = [row.variant for row in training.rows]
 
-    headline = [table for section in sections for table in (*section["scores"], section["geometry"])]
+    headline = [table for section in sections for table in (*section["scores"], *section["geometry"])]
     headline = [table for table in (*headline, training) if table.rows]
     others = [table for section in sections for table in section["others"]]
-    _write(out / "table.csv", formats.to_csv(variants, headline + others).encode())
-    _write(out / "table.md", formats.to_markdown(headline).encode())
-    _write(out / "table.tex", formats.to_latex(headline).encode())
+    _write_text(out / "table.csv", formats.to_csv(variants, headline + others))
+    _write_text(out / "table.md", formats.to_markdown(headline))
+    _write_text(out / "table.tex", to_latex(headline))
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("fmrun.report", "."),
@@ -52,28 +57,33 @@ def report(runs: Path, out: Path) -> Path:
     page = environment.get_template("page.html").render(
         name=runs.resolve().name,
         found=found,
+        run_folders={run.folder for run in found.runs},
+        copies_mark=COPIES_MARK,
         varied=columns_of([variant for variant in variants if variant.runs]),
         shared=shared(settings) if settings else {},
         sections=sections,
         training=training,
-        loss=_publish(figures.loss_figure(trained), out / "loss.pdf") if trained else None,
+        losses=_loss_figures(trained, out),
         samples=_samples(variants, found),
     )
-    _write(out / "report.html", page.encode())
+    _write_text(out / "report.html", page)
     return out / "report.html"
 
 
 def _section(comparison: Comparison, out: Path) -> dict[str, Any]:
     """One protocol's part of the page."""
     primary = comparison.primary
-    leading = [metric for metric in comparison.metrics if metric in (primary, "solver_error")]
+    leading = [metric for metric in comparison.metrics if metric in (primary, *TABLED_BESIDE_THE_HEADLINE)]
     plotted = [metric for metric in comparison.metrics if metric in (primary, *PLOTTED_BESIDE_THE_HEADLINE)]
     return {
         "dataset": comparison.data,
+        "id": comparison.id,
+        "definitions": OLD_DEFINITIONS if comparison.old else None,
+        "findings": findings_of(comparison),
         "protocol": flatten(comparison.protocol),
         "scores": [score_table(comparison, metric) for metric in leading],
         "others": [score_table(comparison, metric) for metric in comparison.metrics if metric not in leading],
-        "geometry": geometry_table(comparison),
+        "geometry": geometry_tables(comparison),
         "figures": {
             metric: _publish(figures.quality_figure(comparison, metric), out / _figure_name(comparison, metric))
             for metric in plotted
@@ -85,14 +95,30 @@ def _figure_name(comparison: Comparison, metric: str) -> str:
     return f"{metric}-{comparison.id}.pdf".replace("/", "_")
 
 
-def _samples(variants: list[Variant], found: Findings) -> list[dict[str, Any]]:
+def _loss_figures(variants: list[Variant], out: Path) -> dict[str, str]:
+    """By column of metrics.csv: the total loss, then each named one."""
+    histories = [run.history.dropna(axis=1, how="all") for variant in variants for _, run in variant.runs]
+    columns = dict.fromkeys(column for history in histories for column in history if column not in ("step", "seconds"))
+    return {column: _publish(figures.loss_figure(variants, column), out / _loss_file(column)) for column in columns}
+
+
+def _loss_file(column: str) -> str:
+    """A name that any file system takes, and that no other loss shares."""
+    name = column.replace(NAMED_LOSS, "loss-", 1)
+    safe = re.sub(r"[^a-z0-9_-]", "_", name.lower())[:60]
+    return f"{safe}.pdf" if safe == name else f"{safe}-{digest(name)[:6]}.pdf"
+
+
+def _samples(variants: list[Variant], found: Contents) -> list[dict[str, Any]]:
     """The first seed's picture of each variant, so that nobody has picked the best."""
     columns, samples = columns_of(variants), []
     for variant in variants:
-        if paths := [path for _, run in variant.runs if (path := run.folder / "samples.png").is_file()]:
+        # An extended run's picture is of its latest weights.
+        folders = [run.folder for _, run in variant.runs if run.snapshot_step is None]
+        if paths := [path for folder in folders if (path := folder / "samples.png").is_file()]:
             picture, folder = _data_uri("image/png", paths[0].read_bytes()), found.name(paths[0].parent)
             with Image.open(paths[0]) as image:
-                wide = image.width > 1.5 * image.height
+                wide = image.width > 1.5 * image.height or image.width >= 1200
             samples.append(
                 {"variant": variant, "label": variant.label(columns), "uri": picture, "run": folder, "wide": wide}
             )
@@ -107,6 +133,10 @@ def _publish(figure: Figure, pdf: Path) -> str:
 
 def _data_uri(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _write_text(path: Path, text: str) -> None:
+    _write(path, text.encode(errors="backslashreplace"))  # a folder's name need not be UTF-8
 
 
 def _write(path: Path, content: bytes) -> None:

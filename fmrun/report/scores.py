@@ -1,62 +1,24 @@
 """Scores averaged over seeds, and kept apart by protocol."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
-
+from fmrun.report.estimates import Estimate, estimates
 from fmrun.report.evaluations import ROW_DESCRIPTION, Evaluation
 from fmrun.report.settings import shared
 from fmrun.report.variants import Seed, Variant, columns_of
 
+OLD_DEFINITIONS = "old definitions, of fmrun 0.1.0"
+# For the numbers that an evaluation gives no title.
 TITLES = {
-    "w2": "W2",
-    "sliced_w2": "Sliced W2",
-    "mmd": "Squared MMD",
-    "fid": "FID",
-    "kid": "KID",
     "adaptive_nfe": "Adaptive NFE",
     "nll": "NLL",
     "nll_examples": "Examples for NLL",
-    "paths": "Trajectories",
     "passes": "Network passes",
 }
-
-
-def title(metric: str) -> str:
-    """The name that a reader knows a metric by."""
-    if metric.startswith(("fd_", "kd_")):
-        return f"{metric[:2].upper()} ({metric[3:].replace('_', ' ').replace('dinov2', 'DINOv2')})"
-    return TITLES.get(metric, metric.replace("_", " ").capitalize())
-
-
-@dataclass(frozen=True)
-class Estimate:
-    mean: float
-    deviation: float | None  # the sample standard deviation over seeds, if there are several
-    seeds: int
-
-    @classmethod
-    def of(cls, measurements: Iterable[tuple[Seed, float]]) -> Self:
-        """Measurements of one seed are averaged first: a repeat is not a new seed."""
-        repeats = defaultdict(list)
-        for seed, value in measurements:
-            repeats[seed].append(value)
-        values = [np.mean(each) for each in repeats.values()]
-        return cls(float(np.mean(values)), float(np.std(values, ddof=1)) if values[1:] else None, len(values))
-
-
-def estimates(records: Iterable[tuple[Seed, dict[str, Any]]]) -> dict[str, Estimate]:
-    """An estimate of each number in the records."""
-    measurements = defaultdict(list)
-    for seed, record in records:
-        for key, value in record.items():
-            if isinstance(value, int | float):
-                measurements[key].append((seed, value))
-    return {key: Estimate.of(values) for key, values in measurements.items()}
 
 
 @dataclass(frozen=True)
@@ -66,28 +28,27 @@ class Curve:
     variant: Variant
     solver: str
     points: dict[str, dict[str, Estimate]]  # by budget ("4 NFE", "adaptive", "samples"), then by metric
+    methods: dict[str, list[str]]  # by budget, what the solver really was; several if the seeds differ in it
 
 
 class Comparison:
-    """All that was scored under one protocol."""
+    """All that was scored under one protocol, by one generation of definitions."""
 
-    def __init__(self, identity: str, variants: Sequence[Variant]) -> None:
-        self.id = identity
+    def __init__(self, identity: str, old: bool, variants: Sequence[Variant]) -> None:
+        self.id, self.old = identity, old
         self.evaluations = {
             variant: own
             for variant in variants
-            if (own := [(seed, each) for seed, each in variant.evaluations if each["protocol"]["id"] == identity])
+            if (own := [(seed, each) for seed, each in variant.evaluations if _standard(each) == (identity, old)])
         }
         self.columns = columns_of(list(self.evaluations))
-        common = shared([variant.settings for variant in self.evaluations])
-        keys = ["dataset", *(key for key in columns_of(variants) if key.startswith("dataset."))]
-        if common.get("dataset") in ("folder", "array", "table") and "dataset.path" in common:
-            common["dataset"] = Path(common.pop("dataset.path")).name
-        self.data = Variant(common).label(keys) if "dataset" in common else ""  # tells protocols apart for a reader
+        self.data = _data_name(list(self.evaluations), variants)
         everything = [each for own in self.evaluations.values() for _, each in own]
         self.primary, self.n = everything[0]["primary"], everything[0]["n"]
         self.protocol = {key: value for key, value in everything[0]["protocol"].items() if key != "seed"}
-        self.floor = {key: value.mean for key, value in estimates(((), e["floor"]) for e in everything).items()}
+        self.floor = estimates(((), each["floor"] | {"intervals": each["floor_intervals"]}) for each in everything)
+        self.better = {metric: way for each in everything for metric, way in each["better"].items()}
+        self.titles = TITLES | {metric: name for each in everything for metric, name in each["titles"].items()}
 
         rows = [row for each in everything for row in each["rows"]]
         self.curves = [curve for variant in self.evaluations for curve in self._curves(variant, rows)]
@@ -97,12 +58,16 @@ class Comparison:
             measured.pop("passes", None)
         self.metrics = [key for key in measured if key not in ROW_DESCRIPTION and self.budgets(key)]
 
+    def title(self, metric: str) -> str:
+        """The name that a reader knows a metric by."""
+        return self.titles.get(metric) or metric.replace("_", " ").capitalize()
+
     def budgets(self, metric: str) -> list[str]:
         """The budgets at which any curve has this metric: the fixed ones in order, then the others."""
         found = {budget for curve in self.curves for budget, point in curve.points.items() if metric in point}
         return sorted(found, key=lambda budget: (not budget[0].isdigit(), len(budget), budget))
 
-    def _curves(self, variant: Variant, all_rows: Sequence[dict[str, Any]]) -> list[Curve]:
+    def _curves(self, variant: Variant, all_rows: Sequence[dict[str, Any]]) -> Iterator[Curve]:
         adaptive = {"dopri5"} | {row["solver"] for row in all_rows if (row["nfe"] or 0) % 1}
         grouped: dict[str, dict[str, list[tuple[Seed, Evaluation]]]] = defaultdict(lambda: defaultdict(list))
         for seed, evaluation in self.evaluations[variant]:
@@ -112,15 +77,33 @@ class Comparison:
                 else:
                     budget = "adaptive" if row["solver"] in adaptive else f"{row['nfe']:.0f} NFE"
                 grouped[_curve_name(row)][budget].append((seed, row))
-        return [
-            Curve(variant, solver, {budget: estimates(rows) for budget, rows in points.items()})
-            for solver, points in grouped.items()
-        ]
+        for solver, budgets in grouped.items():
+            points = {budget: estimates(rows) for budget, rows in budgets.items()}
+            methods = {budget: sorted({row["method"] for _, row in rows} - {None}) for budget, rows in budgets.items()}
+            yield Curve(variant, solver, points, methods)
 
 
 def compare(variants: Sequence[Variant]) -> list[Comparison]:
-    identities = (each["protocol"]["id"] for variant in variants for _, each in variant.evaluations)
-    return [Comparison(identity, variants) for identity in dict.fromkeys(identities)]
+    """Those under today's definitions first."""
+    standards = dict.fromkeys(_standard(each) for variant in variants for _, each in variant.evaluations)
+    comparisons = [Comparison(*standard, variants) for standard in sorted(standards, key=lambda each: each[1])]
+    for comparison in comparisons:
+        if comparison.old and (comparison.id, False) in standards:  # ids name files and CSV columns
+            comparison.id += "-old"
+    return comparisons
+
+
+def _standard(evaluation: Evaluation) -> tuple[str, bool]:
+    return evaluation["protocol"]["id"], evaluation["format"] == 1
+
+
+def _data_name(scored: Sequence[Variant], everyone: Sequence[Variant]) -> str:
+    """What tells protocols apart for a reader."""
+    common = shared([variant.settings for variant in scored])
+    keys = ["dataset", *(key for key in columns_of(everyone) if key.startswith("dataset."))]
+    if common.get("dataset") in ("folder", "array", "table") and "dataset.path" in common:
+        common["dataset"] = Path(common.pop("dataset.path")).name
+    return Variant(common).label(keys) if "dataset" in common else ""
 
 
 def _curve_name(row: dict[str, Any]) -> str:

@@ -71,6 +71,6 @@ def _teachers_first(key: str) -> int:
 def natural_order(value: str) -> tuple[bool, float, str]:
     """Numbers by size, then words by alphabet, except that a teacher's stage precedes its students'."""
     try:
-        return False, float(value), ""
+        return False, float(value.partition(" ")[0]), value
     except ValueError:
         return True, value.startswith("reflow"), value

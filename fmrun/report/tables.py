@@ -1,140 +1,119 @@
-"""The report's tables, before they are given a file format."""
+"""What goes into the tables of scores, geometry and training."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from statistics import median
+from collections import defaultdict
+from collections.abc import Sequence
 
-from fmrun.report.folders import Run
-from fmrun.report.scores import Comparison, Estimate, estimates, title
-from fmrun.report.variants import Variant, columns_of
-from fmrun.training.curves import final_loss
+import pandas as pd
 
-HIGHER_IS_BETTER = ("precision", "recall")
-UNRANKED = ("memorisation", "seconds_per_sample", "passes")
-
-
-@dataclass(frozen=True)
-class Row:
-    variant: Variant
-    values: dict[str, Estimate]
-    solver: str | None = None  # None if the values don't depend on it
-
-    @property
-    def seeds(self) -> int:
-        return max(value.seeds for value in self.values.values())
-
-    def setting(self, key: str) -> str:
-        return (self.solver or "") if key == "solver" else self.variant.settings.get(key, "")
-
-
-@dataclass(frozen=True)
-class Cell:
-    mean: str = ""
-    deviation: str = ""
-    note: str = ""
-    best: bool = False
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str  # starts its columns' names in the CSV file
-    title: str
-    caption: str
-    settings: list[str]
-    rows: list[Row]
-    columns: dict[str, str] = field(default_factory=dict)  # key: heading
-    best: Callable[[list[float]], float] | None = None
-    floor: float | None = None
-    protocol: str | None = None
-
-    def cell(self, row: Row, column: str) -> Cell:
-        if column not in row.values:
-            return Cell()
-        value = row.values[column]
-        means = [other.values[column].mean for other in self.rows if column in other.values]
-        means = [mean for mean in means if math.isfinite(mean)]
-        sizes = [abs(mean) for mean in means if mean] or [0]
-        typical = max(min(median(sizes), 10 * min(sizes)), median(sizes) / 100)  # small values keep two digits
-        return Cell(
-            format_number(value.mean, typical),
-            format_number(value.deviation, typical) if value.deviation else "",
-            "" if value.seeds == row.seeds else f"({value.seeds} of {row.seeds} seeds)",
-            self.best is not None and len(set(means)) > 1 and value.mean == self.best(means),
-        )
-
-
-def format_number(value: float, typical: float) -> str:
-    """With the decimals that give `typical` three digits, so that a column lines up."""
-    decimals = max(0, 2 - math.floor(math.log10(typical))) if typical else 2
-    lost = 0 < abs(value) < 10**-decimals and decimals > 3
-    return f"{value:.1e}" if decimals > 5 or lost or abs(value) >= 1e7 else f"{value:.{decimals}f}"
+from fmrun.report.estimates import NOISE_RULE, estimates
+from fmrun.report.evaluations import Evaluation
+from fmrun.report.findings import has_copies
+from fmrun.report.folders import NAMED_LOSS
+from fmrun.report.scores import OLD_DEFINITIONS, Comparison
+from fmrun.report.settings import natural_order
+from fmrun.report.table import Row, Table, format_interval, format_number
+from fmrun.report.variants import Seed, Variant, columns_of
 
 
 def score_table(comparison: Comparison, metric: str) -> Table:
     rows = [
-        Row(curve.variant, values, curve.solver)
+        Row(curve.variant, values, {"solver": curve.solver}, curve.methods, has_copies(comparison, curve.variant))
         for curve in comparison.curves
         if (values := {budget: point[metric] for budget, point in curve.points.items() if metric in point})
     ]
-    best = None if metric in UNRANKED else max if metric in HIGHER_IS_BETTER else min
-    caption = f"{title(metric)} of {comparison.n:,} samples" + _on(comparison)
+    better, floor = comparison.better.get(metric), comparison.floor.get(metric)
+    scores = [value for row in rows for value in row.values.values()]
+    caption = f"{comparison.title(metric)} of {comparison.n:,} samples{_on(comparison)}"
     caption += f", solver {comparison.solvers[0]}." if len(comparison.solvers) == 1 else "."
-    caption += " Mean ± standard deviation over seeds."
-    if best:
-        caption += f" The {'highest' if best is max else 'lowest'} mean in each column is bold."
+    if any(each.seeds > 1 for each in scores):
+        caption += " Mean ± standard deviation over seeds."
+    if any(each.interval for each in scores):
+        caption += " In brackets, an evaluation's 95% interval."
+    if better:
+        caption += f" {better.capitalize()} is better. Bold beats the rest of its column {NOISE_RULE}"
     if metric == "memorisation":
         caption += " Above 0.5, training examples are nearer to the samples than held-out ones are."
-    elif metric in comparison.floor:
-        floor = comparison.floor[metric]
+    elif floor:
         count = comparison.protocol.get("floor", {}).get("n", comparison.n)
-        caption += f" {count:,} real examples score {floor:.3g}."
-    settings = comparison.columns + ["solver"] * (len(comparison.solvers) > 1)
+        score = f"{format_number(floor.mean, abs(floor.mean))} {format_interval(floor, abs(floor.mean))}"
+        caption += f" {count:,} real examples score {score.strip()}."
     columns = {budget: budget for budget in comparison.budgets(metric)}
     return Table(
-        metric,
-        title(metric),
-        caption,
-        settings,
-        rows,
-        columns,
-        best,
-        comparison.floor.get(metric),
-        comparison.id,
+        name=metric,
+        title=comparison.title(metric),
+        caption=caption,
+        settings=[*comparison.columns, "solver"] if len(comparison.solvers) > 1 else comparison.columns,
+        rows=rows,
+        columns=columns,
+        better=dict.fromkeys(columns, better),
+        floor=floor,
+        protocol=comparison.id,
+        old=comparison.old,
     )
 
 
-def geometry_table(comparison: Comparison) -> Table:
-    rows = [
-        Row(variant, values)
-        for variant, evaluations in comparison.evaluations.items()
-        if (values := estimates((seed, each.get("geometry") or {}) for seed, each in evaluations))
-    ]
-    columns = {key: title(key) for row in rows for key in row.values}
-    caption = f"Properties of the flow itself{_on(comparison)}. The lowest mean in each column is bold."
-    return Table("geometry", "Geometry", caption, comparison.columns, rows, columns, min, None, comparison.id)
+def geometry_tables(comparison: Comparison) -> list[Table]:
+    """A table for each number of trajectories, with a row for each variant and guidance."""
+    measured: dict[int, dict[tuple[Variant, str], list[tuple[Seed, dict]]]] = defaultdict(lambda: defaultdict(list))
+    for variant, evaluations in comparison.evaluations.items():
+        for seed, evaluation in sorted(evaluations, key=lambda each: natural_order(_guidance(each[1]))):
+            if geometry := {key: value for key, value in evaluation["geometry"].items() if key != "guidance"}:
+                measured[geometry.get("paths", 0)][variant, _guidance(evaluation)].append((seed, geometry))
+
+    tables = []
+    for paths, groups in sorted(measured.items(), reverse=True):
+        rows = [Row(variant, estimates(own), {"guidance": guidance}) for (variant, guidance), own in groups.items()]
+        columns = {key: comparison.title(key) for row in rows for key in row.values if key != "paths"}
+        guided = any(row.own["guidance"] != "1" for row in rows)
+        caption = f"Properties of the flow itself{_on(comparison)}"
+        caption += f", from {paths:,} trajectories." if paths else "."
+        table = Table(
+            name=f"geometry ({paths} paths)" if len(measured) > 1 else "geometry",
+            title="Geometry",
+            caption=f"{caption} Bold is below the rest of its column {NOISE_RULE}",
+            settings=[*comparison.columns, "guidance"] if guided else comparison.columns,
+            rows=rows,
+            columns=columns,
+            better={key: comparison.better.get(key, "lower") for key in columns if key != "nll_examples"},
+            protocol=comparison.id,
+            old=comparison.old,
+        )
+        tables.append(table)
+    return tables
 
 
 def training_table(variants: Sequence[Variant]) -> Table:
     rows = [
         Row(variant, values)
         for variant in variants
-        if (values := estimates((seed, _training(run)) for seed, run in variant.runs))
+        if (values := estimates((seed, _training(run.history)) for seed, run in variant.runs))
     ]
-    columns = {key: title(key) for row in rows for key in row.values}
+    columns = {key: _training_heading(key) for row in rows for key in row.values}
     caption = "The final loss is the mean over the last tenth of the run. Losses of different paths, couplings "
     caption += "and targets have different minima, so they don't rank models."
     return Table("training", "Training", caption, columns_of([row.variant for row in rows]), rows, columns)
 
 
 def _on(comparison: Comparison) -> str:
-    return comparison.data and f" on {comparison.data}"
+    return (comparison.data and f" on {comparison.data}") + (f" ({OLD_DEFINITIONS})" if comparison.old else "")
 
 
-def _training(run: Run) -> dict[str, float]:
-    if run.history.empty:
+def _guidance(evaluation: Evaluation) -> str:
+    """The scale that the geometry was measured under, and the times at which it applied if those weren't all."""
+    scale = evaluation["geometry"].get("guidance", 1)
+    start, end = evaluation.get("settings", {}).get("guidance_interval") or (0, 1)
+    return f"{scale:g}" if scale == 1 or (start, end) == (0, 1) else f"{scale:g} on [{start:g}, {end:g}]"
+
+
+def _training(history: pd.DataFrame) -> dict[str, float]:
+    if history.empty:
         return {}
-    steps, seconds, _ = run.history.iloc[-1]
-
+    steps, seconds = history[["step", "seconds"]].iloc[-1]
     speed = {"steps_per_second": steps / seconds} if seconds else {}
-    return {"steps": steps, "seconds": seconds, **speed, "final_loss": final_loss(run.folder / "metrics.csv")}
+    losses = history[history["step"] > 0.9 * steps].drop(columns=["step", "seconds"]).mean().dropna()
+    return {"steps": steps, "seconds": seconds, **speed, **{f"final_{name}": loss for name, loss in losses.items()}}
+
+
+def _training_heading(key: str) -> str:
+    name = key.removeprefix(f"final_{NAMED_LOSS}")
+    return key.replace("_", " ").capitalize() if name == key else f"Final loss: {name}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from fmrun.report.evaluations import Evaluation
-from fmrun.report.folders import Findings, Run
+from fmrun.report.folders import Contents, Run
 from fmrun.report.settings import Settings, natural_order, result_settings, varying
 
 Seed = tuple[str, ...]  # a run's own, after those of its teachers
@@ -24,7 +24,7 @@ class Variant:
         return ", ".join(words) or self.settings.get("run", self.settings["stage"])
 
 
-def gather(found: Findings) -> list[Variant]:
+def gather(found: Contents) -> list[Variant]:
     by_model = {run.model: run for run in reversed(found.runs)}
     variants: dict[frozenset[tuple[str, str]], Variant] = {}
     for run in found.runs:
@@ -38,6 +38,10 @@ def gather(found: Findings) -> list[Variant]:
                 if each["model"] == run.model:
                     # An imported model wasn't trained here, so its seeds are those of its noise.
                     variant.evaluations.append(((str(each["seed"]),) if run.command == "import" else seed, each))
+
+    if any(run.snapshot_step for run in found.runs):
+        for variant in variants.values():
+            _name_by_steps(variant)
 
     strays: dict[str, Variant] = {}
     for evaluation in found.evaluations:
@@ -61,6 +65,13 @@ def columns_of(variants: Sequence[Variant]) -> list[str]:
     return keys if all(variant.runs for variant in variants) else [*keys, "run"]
 
 
+def _name_by_steps(variant: Variant) -> None:
+    """Give a budget in minutes the steps that it came to, which differ between seeds."""
+    if variant.settings.get("steps") == "null" and variant.settings["stage"] == "train":
+        steps = [run.steps for _, run in variant.runs]
+        variant.settings["steps"] = " to ".join(map(str, sorted({min(steps), max(steps)})))
+
+
 def _ancestors(run: Run, by_model: dict[str, Run]) -> Iterator[Run]:
     """The run, its teacher, and so on for as long as their folders are there."""
     unvisited = {model: other for model, other in by_model.items() if other is not run}
@@ -74,6 +85,8 @@ def _inherited_settings(lineage: Sequence[Run]) -> Settings:
     first = lineage[0]
     students = [run for run in lineage if run.command == "reflow"]
     settings = {"teacher": str(first.teacher)} if first.command == "reflow" else result_settings(first.config)
+    if first.earlier_budgets:  # its learning rate fell and rose again, so it is no repeat of a run made in one go
+        settings["extended_from"] = ", ".join(first.earlier_budgets)
     rounds = sum(student.config.get("rounds", 1) for student in students)
     settings["stage"] = f"reflow x{rounds}" if rounds > 1 else lineage[-1].command
     for depth, student in enumerate(students, 1):

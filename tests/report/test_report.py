@@ -1,11 +1,8 @@
-import csv
-import json
 import re
 import subprocess
 import sys
 
 import pytest
-import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -18,45 +15,7 @@ from fmrun.report.scores import compare
 from fmrun.report.settings import flatten, varying
 from fmrun.report.tables import score_table, training_table
 from fmrun.report.variants import columns_of, gather
-
-HISTORY = "step,seconds,loss,lr\n50,1,2.0,\n75,1.5,,0.1\n100,2,1.0,0.1\n"
-
-
-def write_run(folder, model, config, command="train", teacher=None, status="finished", history=HISTORY):
-    folder.mkdir(parents=True)
-    record = {"format": 1, "command": command, "status": status, "argv": ["fmrun", command], "model": model}
-    record |= {"teacher": teacher, "error": "The loss is <NaN>" if status == "failed" else None}
-    (folder / "run.json").write_text(json.dumps(record))
-    (folder / "config.yaml").write_text(yaml.safe_dump({"out": str(folder), "seed": 0} | config, sort_keys=False))
-    if status == "finished":
-        (folder / "metrics.csv").write_text(history)
-        Image.new("RGB", (4, 4)).save(folder / "samples.png")
-
-
-def write_eval(folder, model, scores, protocol="aaa", solver="auto", **extra):
-    rows = [
-        {"solver": solver, "nfe": nfe, "passes": nfe, "guidance": 1.0, "w2": w2, "precision": w2 / 10}
-        for nfe, w2 in scores.items()
-    ]
-    record = {"format": 1, "model": model, "ckpt": "somewhere", "samples": None, "n": 2000, "primary": "w2"}
-    record |= {"seed": 0}
-    record |= {"protocol": {"id": protocol}, "floor": {"w2": 0.1}, "geometry": {"straightness": 0.5}}
-    record |= {"rows": rows} | extra
-    folder.mkdir(parents=True)
-    (folder / "eval.json").write_text(json.dumps(record))
-    return record
-
-
-def table(root, metric="w2"):
-    (comparison,) = compare(gather(read_folders(root)))
-    return score_table(comparison, metric)
-
-
-def publish(root):
-    (root / "out").mkdir()
-    page = report(root, root / "out").read_text()
-    with (root / "out/table.csv").open(newline="") as file:
-        return page, list(csv.DictReader(file))
+from tests.report.folders import publish, table, write_eval, write_run
 
 
 @pytest.fixture
@@ -79,16 +38,11 @@ def test_a_sweep_gives_means_and_deviations_in_every_format(sweep):
     assert (rows[1]["w2 floor [aaa]"], rows[1]["training steps_per_second mean"]) == ("0.1", "50.0")
     markdown, latex = ((sweep / "out" / name).read_text() for name in ("table.md", "table.tex"))
     assert "| coupling | seeds | 2 NFE | 16 NFE |" in markdown
-    assert "| ot | 2 | **2.00 ± 1.41** |" in markdown
+    assert "| ot | 2 | 2.00 ± 1.41 |" in markdown
     assert r"independent & 2 & 6.00 $\pm$ 2.83 &" in latex
     assert {path.name for path in (sweep / "out").glob("*.pdf")} == {"w2-aaa.pdf", "loss.pdf"}
     assert page.lstrip().startswith("<!doctype html>")
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
-
-
-def test_higher_precision_is_better(sweep):
-    precision = table(sweep, "precision")
-    assert [precision.cell(row, "2 NFE").best for row in precision.rows] == [True, False]
 
 
 def test_copies_and_second_evaluations_are_not_seeds(sweep):
@@ -206,7 +160,8 @@ def test_a_users_text_stays_text(tmp_path):
     assert "&lt;b&gt;a|b" in page and "<b>a" not in page
     assert [row["prompt"] for row in rows] == ["-0.5", f"'{prompt}"]
     assert r"| =1+1 \<b\>a\|b\</b\> \$\\nonsense{\$ 5%\_ more |" in (tmp_path / "out/table.md").read_text()
-    assert r"\$\textbackslash{}nonsense\{\$ 5\%\_ more &" in (tmp_path / "out/table.tex").read_text()
+    latex = (tmp_path / "out/table.tex").read_text()
+    assert r"\$\textbackslash{}nonsense\{\$ 5\%\_ more" in latex.replace(r"\penalty0{}", "")
 
 
 def test_the_figure_shows_each_mean_and_the_floor(sweep):
@@ -221,6 +176,17 @@ def test_the_figure_shows_each_mean_and_the_floor(sweep):
 def test_one_evaluation_is_drawn(tmp_path, scores):
     figures.plot_evaluation(write_eval(tmp_path / "eval", "m", scores), tmp_path / "eval.png")
     assert Image.open(tmp_path / "eval.png").format == "PNG"
+
+
+@pytest.mark.filterwarnings("error::UserWarning")  # matplotlib warns of each character that it draws as a box
+def test_figures_draw_any_name(tmp_path):
+    for index, name in enumerate(["_a", "é猫", "\U0010fffd"]):
+        write_run(tmp_path / str(index), f"m{index}", {"dataset": {"name": "狗🦄"}, "prompt": name})
+        write_eval(tmp_path / f"eval{index}", f"m{index}", {1: 1.0})
+    figure = figures.quality_figure(compare(gather(read_folders(tmp_path)))[0], "w2")
+    assert figures.render(figure, "pdf")
+    names = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    assert names[0] == "_a" and names[2:] == ["\\U0010fffd", "real data"]
 
 
 def test_reporting_needs_neither_torch_nor_pyplot():
