@@ -133,3 +133,10 @@ def test_a_measurement_is_never_taken_for_classes(read, name, values, mark):
 @pytest.mark.parametrize("classes", [("0.5", "1.10", "2.25"), tuple(map(str, range(100)))])
 def test_numbers_that_recur_are_classes(read, classes):
     assert read("a,label\n" + "".join(f"{row},{name}\n" for row, name in enumerate(classes * 3))).classes == classes
+
+
+@pytest.mark.parametrize("slip", ["BEE", "bee.", "be\N{ZERO WIDTH SPACE}e", "\N{FULLWIDTH LATIN SMALL LETTER B}ee"])
+def test_labels_that_look_alike_are_pointed_out(read, capsys, slip):
+    assert len(read(f"a,label\n1,bee\n2,{slip}\n3,ant\n").classes) == 3
+    message = capsys.readouterr().err
+    assert repr(slip) in message and "'bee'" in message and "'ant'" not in message

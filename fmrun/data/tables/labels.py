@@ -1,6 +1,7 @@
 """A table's column of classes, and how it differs from a column of measurements."""
 
 import re
+import unicodedata
 from collections import Counter
 from pathlib import Path
 
@@ -45,10 +46,15 @@ def read_labels(file: Path, cells: Cells, index: int, rules: int) -> tuple[np.nd
     )
     names = {value: _class_name(str(value), cells.is_csv and rules > 1) for value in set(values)}
     labels, classes = number_classes([names[value] for value in values])
-    spellings = Counter(name.casefold() for name in classes)
-    if alike := [name for name in classes if spellings[name.casefold()] > 1]:
-        notify(f"These labels differ only in letter case, and count as separate classes: {listed(alike)}.")
+    spellings = Counter(map(_plainly, classes))
+    if alike := [repr(name) for name in classes if spellings[_plainly(name)] > 1]:
+        notify(f"These labels look alike, but count as separate classes: {listed(alike)}.")
     return labels, classes
+
+
+def _plainly(name: str) -> str:
+    """A name without its letter case, wide letters, invisible characters or final full stop."""
+    return "".join(filter(str.isprintable, unicodedata.normalize("NFKC", name))).casefold().removesuffix(".")
 
 
 def _class_name(cell: str, is_csv: bool) -> str:
