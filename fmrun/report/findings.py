@@ -22,7 +22,7 @@ def findings_of(comparison: Comparison) -> list[Findings]:
     """Those with copies first."""
     found = []
     for variant, evaluations in comparison.evaluations.items():
-        name = variant.label(comparison.columns) if comparison.columns else comparison.data or variant.label([])
+        name = variant.label(comparison.columns)
         for seed, lines in dict.fromkeys((seed, tuple(each["findings"])) for seed, each in evaluations):
             if lines:
                 copies = [line for line in lines if _reports_copies(line)]

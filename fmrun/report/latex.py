@@ -11,11 +11,13 @@ from itertools import pairwise
 
 from fmrun.report.latex_text import escaped, width
 from fmrun.report.table import COPIES_MARK, Cell, Row, Table
+from fmrun.report.variants import is_cryptic
 
 # In points: the text block of the article class, which journals' pages exceed, less a margin for error.
 PAGE_WIDTH, PAGE_HEIGHT, NARROW_COLUMN = 340, 500, 215
-WIDEST_SETTINGS, WIDEST_HEADING = 170, 64
-PADDING, LINE, BOLD, SMALL = 3, 9.5, 1.16, 0.94  # the last two are relative widths
+WIDEST_SETTINGS, NARROWEST_SETTINGS, WIDEST_HEADING = 180, 96, 50
+PADDING, LINE, ROW_GAP = 3, 9.5, 3
+BOLD, SMALL = 1.16, 0.94  # relative widths
 MOST_WAITING_FLOATS = 16  # LaTeX fails once it holds back too many
 
 
@@ -49,14 +51,15 @@ def to_latex(tables: Sequence[Table]) -> str:
 
 
 def _floats(table: Table) -> Iterator[list[str]]:
-    seeds = {row: _plain(f"{row.seeds} {COPIES_MARK}" if row.copies else str(row.seeds)) for row in table.rows}
-    names = [*_setting_columns(table), Column("r", _plain("seeds"), seeds)]
-    values = {key: _value_column(table, key) for key in table.columns}
-    parts = [
-        (rows, keys)
-        for keys in _across(values, PAGE_WIDTH - sum(column.width for column in names))
-        for rows in _down(table, keys, [*names, *map(values.__getitem__, keys)])
-    ]
+    counts = {row: _plain(f"{row.seeds} {COPIES_MARK}" if row.copies else str(row.seeds)) for row in table.rows}
+    seeds, values = Column("r", _plain("seeds"), counts), {key: _value_column(table, key) for key in table.columns}
+
+    def layout(settings: list[Column]) -> tuple[list[Column], list[tuple[list[Row], list[str]]]]:
+        names = [*settings, seeds]
+        groups = _across(values, PAGE_WIDTH - sum(column.width for column in names))
+        return names, [(rows, keys) for keys in groups for rows in _down(table, keys, names, values)]
+
+    names, parts = min(map(layout, _setting_layouts(table)), key=lambda each: len(each[1]))
     for number, (rows, keys) in enumerate(parts, 1):
         caption = table.full_caption if number == 1 else f"{table.title}, continued."
         caption += f" Part {number} of {len(parts)}." if len(parts) > 1 else ""
@@ -68,14 +71,16 @@ def _float(caption: str, columns: Sequence[Column], rows: Sequence[Row], notes: 
     environment = "table*" if sum(column.width for column in columns) > NARROW_COLUMN else "table"
     heading = " & ".join(column.heading.code for column in columns) + r" \\"
     body = [" & ".join(column.entries[row].code for column in columns) + r" \\" for row in rows]
+    if any(column.entries[row].lines > 1 for column in columns for row in rows):
+        body = [rf"{line} \addlinespace[{ROW_GAP}pt]" for line in body]
     return [
         rf"\begin{{{environment}}}",
         rf"\centering\footnotesize\setlength{{\tabcolsep}}{{{PADDING}pt}}",
-        rf"\caption{{{escaped(caption, unbroken=30)}}}",
+        rf"\caption{{{escaped(caption, NARROW_COLUMN)}}}\smallskip",
         rf"\begin{{tabular}}{{{''.join(column.alignment for column in columns)}}}",
         *(r"\toprule", heading, r"\midrule", *body, r"\bottomrule"),
         r"\end{tabular}\par\smallskip\raggedright",
-        *(rf"{_raised(mark)} {escaped(note, unbroken=30)}\par" for mark, note in notes.items()),
+        *(rf"{_raised(mark)} {escaped(note, NARROW_COLUMN)}\par" for mark, note in notes.items()),
         rf"\end{{{environment}}}",
     ]
 
@@ -91,32 +96,38 @@ def _across(columns: dict[str, Column], room: float) -> list[list[str]]:
     return groups
 
 
-def _down(table: Table, keys: Sequence[str], columns: Sequence[Column]) -> Iterator[list[Row]]:
+def _down(table: Table, keys: list[str], names: list[Column], values: dict[str, Column]) -> Iterator[list[Row]]:
     """As many rows at a time as fit a page with their caption, heading and notes."""
+    columns = [*names, *map(values.__getitem__, keys)]
     caption = 12 * _lines(1.2 * width(table.full_caption), PAGE_WIDTH)  # in the document's own, larger type
     room = PAGE_HEIGHT - caption - LINE * max(column.heading.lines for column in columns)
     rows: list[Row] = []
-    for row in table.rows:
+    for row in (row for row in table.rows if row.values.keys() & keys):
         longer = [*rows, row]
         lines = sum(max(column.entries[each].lines for column in columns) for each in longer)
         lines += sum(_lines(width(note), PAGE_WIDTH) for note in table.notes(longer, keys).values())
-        if rows and LINE * lines > room:
+        if rows and LINE * lines + ROW_GAP * len(longer) > room:
             yield rows
             longer = [row]
         rows = longer
     yield rows
 
 
-def _setting_columns(table: Table) -> list[Column]:
-    """One for each setting, or if those would crowd out the scores, a single one that lists them."""
+def _setting_layouts(table: Table) -> Iterator[list[Column]]:
+    """The plainest first: a column for each setting, or one that lists them and leaves more room for the scores."""
     columns = [
         Column("l", _plain(key), {row: _plain(row.setting(key)) for row in table.rows}) for key in table.settings
     ]
     if sum(column.width for column in columns) <= WIDEST_SETTINGS:
-        return columns
-    lists = {row: [f"{key}={value}" for key in table.settings if (value := row.setting(key))] for row in table.rows}
-    entries = {row: _wrapped(", ".join(words), WIDEST_SETTINGS, r"\raggedright") for row, words in lists.items()}
-    return [Column("l", _plain("settings"), entries)]
+        yield columns
+    lists = {}
+    for row in table.rows:
+        values = {key: row.setting(key) for key in table.settings if row.setting(key)}
+        lists[row] = ", ".join(f"{key}={value}" if is_cryptic(value) else value for key, value in values.items())
+    for points in WIDEST_SETTINGS, NARROWEST_SETTINGS:
+        entries = {row: _wrapped(text, points, r"\raggedright") for row, text in lists.items()}
+        if LINE * max(entry.lines for entry in entries.values()) < PAGE_HEIGHT / 2 or points == WIDEST_SETTINGS:
+            yield [Column("l", _plain("settings"), entries)]
 
 
 def _value_column(table: Table, key: str) -> Column:
@@ -127,9 +138,11 @@ def _value_column(table: Table, key: str) -> Column:
 
 
 def _value(cell: Cell) -> Entry:
-    score = f"{cell.mean} ± {cell.deviation}" if cell.deviation else cell.mean
+    """With an interval, the deviation goes under the mean too, so that the column is narrow."""
+    spread = cell.deviation and f"± {cell.deviation}"
+    score = cell.mean if cell.interval else f"{cell.mean} {spread}".strip()
+    below = list(filter(None, [cell.interval and spread, cell.interval.replace(" ", ""), cell.note]))
     code = (rf"\textbf{{{escaped(score)}}}" if cell.best else escaped(score)) + _raised(cell.marks)
-    below = [text for text in (cell.interval, cell.note) if text]
     widest = max([width(score) * (BOLD if cell.best else 1) + width(cell.marks), *(SMALL * width(t) for t in below)])
     if below:
         stack = r"\\".join([code, *(rf"\scriptsize {escaped(text)}" for text in below)])
@@ -142,8 +155,7 @@ def _plain(text: str) -> Entry:
 
 
 def _wrapped(text: str, points: int, alignment: str) -> Entry:
-    longest_word = points // 7  # of wide letters, and so the most that surely fits a line
-    code = rf"\parbox[t]{{{points}pt}}{{{alignment}\strut {escaped(text, longest_word)}\strut}}"
+    code = rf"\parbox[t]{{{points}pt}}{{{alignment}\strut {escaped(text, points)}\strut}}"
     return Entry(code, points, _lines(width(text), points))
 
 

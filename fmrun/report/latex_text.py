@@ -1,5 +1,6 @@
 """Any text as LaTeX that pdflatex sets with no package, and an estimate of its width."""
 
+import math
 import re
 import unicodedata
 
@@ -30,11 +31,11 @@ OTHER_WIDTH = 7.1
 BREAK = r"\penalty0{}"
 
 
-def escaped(text: str, unbroken: int | None = None) -> str:
-    """With `unbroken`, a line may end anywhere in a word of more characters than that."""
+def escaped(text: str, unbroken: float = math.inf) -> str:
+    """A line may end anywhere in a word that is wider than `unbroken` points."""
     words = []
     for word in _spelled(text).split(" "):
-        joint = BREAK if unbroken and len(word) > unbroken else ""
+        joint = BREAK if width(word) > unbroken else ""
         words.append(joint.join(_command(character) or character for character in word))
     return re.sub("-(?=-)", "-{}", " ".join(words))
 

@@ -21,7 +21,7 @@ from fmrun.report.table import COPIES_MARK
 from fmrun.report.tables import geometry_tables, score_table, training_table
 from fmrun.report.variants import Variant, columns_of, gather, is_cryptic
 
-PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "class_accuracy", "prompt_match", "solver_error")
+PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "column_error", "class_accuracy", "prompt_match", "solver_error")
 TABLED_BESIDE_THE_HEADLINE = ("class_accuracy", "prompt_match", "solver_error")
 
 
@@ -74,7 +74,8 @@ def _section(comparison: Comparison, out: Path) -> dict[str, Any]:
     """One protocol's part of the page."""
     primary = comparison.primary
     leading = [metric for metric in comparison.metrics if metric in (primary, *TABLED_BESIDE_THE_HEADLINE)]
-    plotted = [metric for metric in comparison.metrics if metric in (primary, *PLOTTED_BESIDE_THE_HEADLINE)]
+    beside = [metric for metric in PLOTTED_BESIDE_THE_HEADLINE if comparison.better.get(metric)]
+    plotted = [metric for metric in comparison.metrics if metric in (primary, *beside)]
     return {
         "dataset": comparison.data,
         "id": comparison.id,

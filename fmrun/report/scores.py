@@ -99,7 +99,7 @@ def _standard(evaluation: Evaluation) -> tuple[str, bool]:
 
 def _data_name(scored: Sequence[Variant], everyone: Sequence[Variant]) -> str:
     """What tells protocols apart for a reader."""
-    common = shared([variant.settings for variant in scored])
+    common = shared([variant.settings for variant in scored if variant.runs] or [{}])
     keys = ["dataset", *(key for key in columns_of(everyone) if key.startswith("dataset."))]
     if common.get("dataset") in ("folder", "array", "table") and "dataset.path" in common:
         common["dataset"] = Path(common.pop("dataset.path")).name

@@ -26,7 +26,8 @@ class Row:
         return max(value.seeds for value in self.values.values())
 
     def setting(self, key: str) -> str:
-        return self.own.get(key, self.variant.settings.get(key, ""))
+        # Beside outside samples, which go by a name, a trained variant goes by its stage.
+        return ({"run": self.variant.settings.get("stage", "")} | self.variant.settings | self.own).get(key, "")
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def score_table(comparison: Comparison, metric: str) -> Table:
     if any(each.interval for each in scores):
         caption += " In brackets, an evaluation's 95% interval."
     if better:
-        caption += f" {better.capitalize()} is better. Bold beats the rest of its column {NOISE_RULE}"
+        caption += f" {better.capitalize()} is better.{_bold_rule(rows)}"
     if metric == "memorisation":
         caption += " Above 0.5, training examples are nearer to the samples than held-out ones are."
     elif floor:
@@ -70,7 +70,7 @@ def geometry_tables(comparison: Comparison) -> list[Table]:
         table = Table(
             name=f"geometry ({paths} paths)" if len(measured) > 1 else "geometry",
             title="Geometry",
-            caption=f"{caption} Bold is below the rest of its column {NOISE_RULE}",
+            caption=caption + _bold_rule(rows, "is below"),
             settings=[*comparison.columns, "guidance"] if guided else comparison.columns,
             rows=rows,
             columns=columns,
@@ -92,6 +92,10 @@ def training_table(variants: Sequence[Variant]) -> Table:
     caption = "The final loss is the mean over the last tenth of the run. Losses of different paths, couplings "
     caption += "and targets have different minima, so they don't rank models."
     return Table("training", "Training", caption, columns_of([row.variant for row in rows]), rows, columns)
+
+
+def _bold_rule(rows: Sequence[Row], verb: str = "beats") -> str:
+    return f" Bold {verb} the rest of its column {NOISE_RULE}" if len(rows) > 1 else ""
 
 
 def _on(comparison: Comparison) -> str:

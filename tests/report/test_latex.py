@@ -63,7 +63,7 @@ def test_every_score_is_set_within_the_page(tmp_path, name):
     log = (tmp_path / "paper.log").read_text(errors="replace")
     assert re.findall("^!.*|Overfull.*|Float too large.*|Missing character.*", log, re.MULTILINE) == [] and status == 0
     for table in TABLES[name]:
-        assert all(f"{value.mean} $\\pm$" in latex for row in table.rows for value in row.values.values())
+        assert all(re.search(rf"\b{value.mean}\b", latex) for row in table.rows for value in row.values.values())
 
 
 def test_different_names_stay_different():

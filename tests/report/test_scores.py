@@ -56,7 +56,7 @@ def test_intervals_are_in_every_format_and_the_figure(tmp_path):
     page, (row,) = publish(tmp_path)
     assert [row[f"w2 {name} [aaa]"] for name in ("2 NFE low", "2 NFE high", "floor high")] == ["1.25", "1.75", "0.12"]
     for text in page, *((tmp_path / "out" / name).read_text() for name in ("table.md", "table.tex")):
-        assert "1.25, 1.75" in text and "0.080, 0.120" in text
+        assert "1.25,1.75" in text.replace(" ", "") and "0.080, 0.120" in text
     (axes,) = figures.quality_figure(comparison(tmp_path), "w2").axes
     assert axes.collections[-1].get_segments()[0].tolist() == [[2, 1.25], [2, 1.75]]
     assert len(axes.patches) == 1
