@@ -15,7 +15,7 @@ from benchmarks.points import batches
 from fmrun.evaluation.geometry import ENERGY_SAMPLES, MOST_PATHS, STEPS
 from fmrun.metrics.features import load_extractor
 from fmrun.metrics.geometry import measure_paths, normalised_path_energy
-from fmrun.metrics.judge import Judge
+from fmrun.metrics.scorer import Scorer
 
 TRAINING_STEPS = 4000  # twice fmrun's default
 MATCHERS = {"independent": ConditionalFlowMatcher(sigma=0.0), "ot": peers.EXACT_OT}
@@ -33,8 +33,8 @@ def measure(model, matcher, seed):
     states = peers.midpoint_states(average, model.starts(0)(range(MOST_PATHS)), STEPS)
     real = torch.from_numpy(data.x[data.shuffled()[: ENERGY_SAMPLES * MOST_PATHS]])
     energy = normalised_path_energy(measure_paths(states)["path_energy"], states[0], real)
-    judge = Judge(data, load_extractor("raw", data), MOST_PATHS, 0)
-    return energy, judge.score(states[-1])["w2"]
+    scorer = Scorer(data, load_extractor("raw", data), MOST_PATHS, 0)
+    return energy, float(scorer.quality(scorer.embed(states[-1])).values["w2"])
 
 
 def main(runs):

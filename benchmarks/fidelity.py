@@ -19,7 +19,7 @@ from torch_fidelity.feature_extractor_inceptionv3 import FeatureExtractorIncepti
 from fmrun.data.codecs import Pixels
 from fmrun.data.dataset import Dataset
 from fmrun.metrics.features import load_extractor
-from fmrun.metrics.judge import Judge
+from fmrun.metrics.scorer import Scorer
 
 COUNT = 32
 
@@ -38,7 +38,8 @@ def write_seeded_weights(path: Path) -> Path:
 def fmrun_scores(samples: np.ndarray, real: np.ndarray, weights: Path) -> list[float]:
     data = Dataset(real, np.arange(COUNT), np.arange(0), Pixels([127.5], [127.5]), "random pictures")
     extractor = load_extractor("inception", data, weights=str(weights))
-    frechet, kernel, *_ = Judge(data, extractor, COUNT, 0).score(extractor(torch.from_numpy(samples))).values()
+    scorer = Scorer(data, extractor, COUNT, 0)
+    frechet, kernel, *_ = scorer.quality(scorer.embed(torch.from_numpy(samples))).values.values()
     return [frechet, kernel]
 
 

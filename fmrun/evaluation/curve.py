@@ -1,10 +1,20 @@
 """Which solvers, NFEs and guidance scales an evaluation covers."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import product
 
 from fmrun.errors import require
-from fmrun.model.choice import Choice, Method
+from fmrun.model.choice import (
+    AUTO,
+    MOST_STRAIGHTENED_NFE,
+    Choice,
+    Method,
+    as_asked,
+    best_on_path,
+    can_straighten,
+    fixed,
+)
 from fmrun.model.model import Model
 from fmrun.model.registry import Options, build
 from fmrun.runs.settings import EvalSettings, Solving
@@ -38,13 +48,30 @@ def plan_curve(settings: EvalSettings, model: Model, usual: list[int]) -> list[C
         model.check_guidance(guidance)
         method, usable = method_of(settings, solver), spendable(solver, nfes)
         choices = [model.choose(method, nfe, guidance, settings.guidance_interval) for nfe in usable]
-        name = "tuned" if any(choice.fitted for choice in choices) else solver["name"]
-        options = describe(method, settings.guidance_interval if guidance != 1 else (0, 1))
-        points += [CurvePoint(name, options, choice, guidance) for choice in choices]
+        interval = settings.guidance_interval if guidance != 1 else (0, 1)
+        if any(choice.fitted for choice in choices):
+            points += [CurvePoint("tuned", describe(method, interval), choice, guidance) for choice in choices]
+        elif solver == AUTO.solver and can_straighten(model.spec, model.flow()):
+            for asked, choice in curved_path_choices(method, nfes, model):
+                points.append(CurvePoint("auto", describe(asked, interval), choice, guidance))
+        else:
+            points += [CurvePoint(solver["name"], describe(method, interval), choice, guidance) for choice in choices]
         spent.update(usable)
     missed = sorted(set(settings.nfe or ()) - spent)
     require(not missed, f"None of the solvers can spend exactly nfe={missed}. Leave that out, or add euler.")
     return points
+
+
+def curved_path_choices(method: Method, nfes: list[int], model: Model) -> Iterator[tuple[Method, Choice]]:
+    """`sample` straightens a few steps only after OT. Every coupling gets both ways, or OT would take the credit."""
+    spec, flow = model.spec, model.flow()
+    curves = [(method, nfes)]
+    if method.straighten is None:
+        curves.append((replace(method, straighten=True), [nfe for nfe in nfes if nfe <= MOST_STRAIGHTENED_NFE]))
+    for asked, budgets in curves:
+        for nfe in budgets:
+            best = best_on_path(nfe, spec, flow, bool(asked.straighten))
+            yield asked, fixed(as_asked(best, asked), nfe, spec, flow)
 
 
 def spendable(solver: Options, nfes: list[int]) -> list[int] | list[None]:

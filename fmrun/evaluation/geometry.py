@@ -1,6 +1,7 @@
 """What an evaluation measures besides quality: the trajectories' shape, and likelihood."""
 
 import math
+from collections.abc import Sequence
 from typing import Literal
 
 import torch
@@ -19,23 +20,34 @@ from fmrun.progress import Progress
 from fmrun.world import World, batches
 
 STEPS = 64
-MOST_PATHS, ADAPTIVE_BATCH = 4096, 16
+FEWEST_PATHS, MOST_PATHS, VALUES_IN_PATHS, ADAPTIVE_BATCH = 16, 4096, 2**16, 16
 EXACT_UP_TO = 16  # dimensions
 ENERGY_UP_TO = 3  # dimensions. In more, W2 between samples is far above W2 between their distributions
 ENERGY_SAMPLES = 4
 NOISE_STREAM = 2**20  # beyond any SDE step's
 
 
-def measure_geometry(model: Model, draws: Draws, n: int, batch_size: int) -> dict[str, float]:
-    count = min(n, model.batch_size, MOST_PATHS)
-    states = draws.trajectory(Sampler(Multistep(), shifted_grid(STEPS)), count, batch_size)
-    found = {"paths": count, **measure_paths(states)}
+def path_count(example_shape: Sequence[int]) -> int:
+    """It depends on the data alone, so that all models of that data are measured alike."""
+    return min(MOST_PATHS, max(FEWEST_PATHS, VALUES_IN_PATHS // math.prod(example_shape)))
+
+
+@torch.no_grad()
+def measure_geometry(model: Model, draws: Draws, count: int, batch_size: int) -> dict[str, float]:
+    sampler = Sampler(Multistep(), shifted_grid(STEPS))
+    found: dict[str, float] = {"paths": count, "guidance": draws.guidance}
+    with Progress("Trajectories", count) as progress:
+        for part in batches(count, batch_size):
+            for name, value in measure_paths(sampler.trajectory(*draws.begin(part))).items():
+                found[name] = found.get(name, 0.0) + value * len(part) / count
+            progress.advance(len(part))
     if math.prod(model.spec.shape) <= ENERGY_UP_TO and len((data := model.data).train) >= count:
         real = torch.from_numpy(data.x[data.shuffled()[: ENERGY_SAMPLES * count]])
-        x0, x1 = states[0].cpu(), model.codec.encode(real)
+        x0, x1 = draws.starts(range(count)), model.codec.encode(real)
         found["normalised_path_energy"] = normalised_path_energy(found["path_energy"], x0, x1)
     adaptive = Sampler(DormandPrince(), shifted_grid(1))
-    return found | {"adaptive_nfe": draws.solve(adaptive, range(min(count, batch_size, ADAPTIVE_BATCH))).nfe}
+    # Always as many, and in one batch, since the steps depend on which samples share them.
+    return found | {"adaptive_nfe": draws.solve(adaptive, range(min(count, ADAPTIVE_BATCH))).nfe}
 
 
 def check_likelihood(model: Model) -> None:

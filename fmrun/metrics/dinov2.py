@@ -1,33 +1,32 @@
 """DINOv2's class token (Oquab et al. 2023), with the preprocessing of Stein et al. 2023."""
 
+import json
 import math
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from safetensors import SafetensorError
-from safetensors.torch import load_file
-from torch import Tensor
+from torch import Tensor, nn
 
 from fmrun.errors import UserError, import_extra, require
 from fmrun.files import read_json
-from fmrun.hardware import linear
 from fmrun.metrics.extractor import Extractor, as_rgb, sha256
 
 WIDTHS = {"dinov2-small": 384, "dinov2-large": 1024}
 FILES = ("config.json", "model.safetensors")
-PATCH = 14
+PATCH, LARGEST_SIDE = 14, 1036
 IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def load_dinov2(name: str, weights: str | None, resolution: int | None, device: torch.device) -> Extractor:
     side = 224 if resolution is None else resolution
     require(
-        side > 0 and side % PATCH == 0,
-        f"resolution={side} must be a positive multiple of {PATCH}, such as 112 or 224.",
+        0 < side <= LARGEST_SIDE and side % PATCH == 0,
+        f"resolution={side} must be a multiple of {PATCH} up to {LARGEST_SIDE}, such as 112 or 224.",
     )
     folder = Path(weights).expanduser() if weights else _download(name)
-    network = _network(name, folder, side, device)
+    network = _network(name, folder, side).to(device)
     # bfloat16 moves the kernel distance by over 1%; float16, with three more bits, by under 0.1%.
     reduced = device.type == "cuda"
     mean, deviation = 255 * torch.tensor([IMAGENET_MEAN, IMAGENET_DEVIATION], device=device)[..., None, None]
@@ -36,7 +35,7 @@ def load_dinov2(name: str, weights: str | None, resolution: int | None, device: 
         # On uint8 with antialiasing this is Pillow's bicubic resize.
         resized = F.interpolate(as_rgb(images), (side, side), mode="bicubic", antialias=True).to(device)
         with torch.autocast(device.type, torch.float16, enabled=reduced):
-            return network((resized - mean) / deviation)
+            return network((resized - mean) / deviation).pooler_output
 
     protocol = {
         "name": name.replace("-", "_"),
@@ -44,64 +43,42 @@ def load_dinov2(name: str, weights: str | None, resolution: int | None, device: 
         "layer": "normalised class token",
         "resolution": side,
         "resize": "bicubic, as Pillow",
+        "positions": "resized as DINOv2's own code does",
         "precision": "float16" if reduced else "float32",
     }
     tokens_per_batch = 2048 if device.type == "cpu" else 32768  # a CPU is fastest within its cache
-    return Extractor(protocol, embed, device, batch_size=max(1, tokens_per_batch // (side // PATCH) ** 2))
+    return Extractor(protocol, embed, device, max(1, tokens_per_batch // (side // PATCH) ** 2), WIDTHS[name])
 
 
-class VisionTransformer:
-    """The forward pass on Hugging Face's weights, for one resolution and for the class token alone."""
-
-    def __init__(self, weights: dict[str, Tensor], depth: int, heads: int, side: int) -> None:
-        self.weights, self.depth, self.heads = weights, depth, heads
-        positions = weights["embeddings.position_embeddings"]
-        trained_side = math.isqrt(positions.shape[1] - 1)
-        grid = positions[:, 1:].mT.unflatten(2, (trained_side, trained_side))
-        self.positions = F.interpolate(grid, side // PATCH, mode="bicubic").flatten(2).mT
-        self.class_token = weights["embeddings.cls_token"] + positions[:, :1]
-
-    def __call__(self, images: Tensor) -> Tensor:
-        patches = F.conv2d(images, *self.affine("embeddings.patch_embeddings.projection"), stride=PATCH)
-        x = torch.cat([self.class_token.expand(len(images), 1, -1), patches.flatten(2).mT + self.positions], 1)
-        for index in range(self.depth):
-            # Nothing reads the patches after the last block, so it updates only the class token.
-            x = self.block(f"encoder.layer.{index}", x, kept=1 if index == self.depth - 1 else x.shape[1])
-        return self.norm("layernorm", x[:, 0])
-
-    def block(self, name: str, x: Tensor, kept: int) -> Tensor:
-        h = self.norm(f"{name}.norm1", x)
-        query, key, value = (
-            self.linear(f"{name}.attention.attention.{part}", tokens).unflatten(2, (self.heads, -1))
-            for part, tokens in (("query", h[:, :kept]), ("key", h), ("value", h))
-        )
-        h = F.scaled_dot_product_attention(query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2))
-        h = self.linear(f"{name}.attention.output.dense", h.transpose(1, 2).flatten(2))
-        x = x[:, :kept].addcmul(h, self.weights[f"{name}.layer_scale1.lambda1"])
-        h = F.gelu(self.linear(f"{name}.mlp.fc1", self.norm(f"{name}.norm2", x)))
-        return x.addcmul(self.linear(f"{name}.mlp.fc2", h), self.weights[f"{name}.layer_scale2.lambda1"])
-
-    def linear(self, name: str, x: Tensor) -> Tensor:
-        return linear(x, *self.affine(name))
-
-    def norm(self, name: str, x: Tensor) -> Tensor:
-        return F.layer_norm(x, x.shape[-1:], *self.affine(name), eps=1e-6)
-
-    def affine(self, name: str) -> tuple[Tensor, Tensor]:
-        return self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
-
-
-def _network(name: str, folder: Path, side: int, device: torch.device) -> VisionTransformer:
+def _network(name: str, folder: Path, side: int) -> nn.Module:
     problem = f"{str(folder)!r} must be a folder with the {' and '.join(FILES)} of facebook/{name}."
     try:
         config = read_json(folder / "config.json")
-        tensors = load_file(folder / "model.safetensors")
-    except (OSError, ValueError, SafetensorError) as error:
+        require(config.get("model_type") == "dinov2" and config["hidden_size"] == WIDTHS[name], problem)
+        transformers = import_extra("transformers", "pretrained")
+        transformers.logging.disable_progress_bar()
+        with torch.random.fork_rng(devices=[]):
+            network, loaded = transformers.Dinov2Model.from_pretrained(
+                folder, use_safetensors=True, local_files_only=True, output_loading_info=True
+            )
+    except (OSError, json.JSONDecodeError, RuntimeError, SafetensorError) as error:
         raise UserError(problem) from error
-    require(config.get("model_type") == "dinov2" and config["hidden_size"] == WIDTHS[name], problem)
-    require("encoder.layer.0.attention.attention.query.weight" in tensors, problem)
-    weights = {key: tensor.to(device, torch.float32) for key, tensor in tensors.items()}
-    return VisionTransformer(weights, config["num_hidden_layers"], config["num_attention_heads"], side)
+    require(not loaded["missing_keys"], problem)
+    network = network.float().eval().requires_grad_(False)
+    # Positions that already fit the picture are left alone by transformers, whose resizing isn't the reference's.
+    embeddings = network.embeddings
+    embeddings.position_embeddings.data = _resize_positions(embeddings.position_embeddings, side // PATCH)
+    return network
+
+
+def _resize_positions(positions: Tensor, patches: int) -> Tensor:
+    """The reference scales by (patches + 0.1) / trained, which samples the grid at other places than a size does."""
+    trained = math.isqrt(positions.shape[1] - 1)
+    if patches == trained:
+        return positions
+    grid = positions[:, 1:].mT.unflatten(2, (trained, trained))
+    grid = F.interpolate(grid, scale_factor=(patches + 0.1) / trained, mode="bicubic")
+    return torch.cat([positions[:, :1], grid.flatten(2).mT], 1)
 
 
 def _download(name: str) -> Path:

@@ -18,6 +18,7 @@ class Extractor:
     embed: Callable[[Tensor], Tensor]  # one batch, given on the CPU
     device: torch.device
     batch_size: int
+    width: int  # features per example
 
     @property
     def name(self) -> str:

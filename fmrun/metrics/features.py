@@ -1,4 +1,7 @@
-"""Choosing the space in which samples are compared with data."""
+"""The space in which samples are compared with data, and real examples in it."""
+
+import hashlib
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -6,11 +9,14 @@ from torch import Tensor
 
 from fmrun.data.dataset import Dataset
 from fmrun.errors import require
+from fmrun.files import cached, digest
 from fmrun.metrics.dinov2 import WIDTHS, load_dinov2
 from fmrun.metrics.extractor import Extractor
+from fmrun.metrics.kinds import kind_of
+from fmrun.progress import Progress
 
 NAMES = ("auto", "inception", *WIDTHS, "raw")
-SMALLEST_SIDE_FOR_INCEPTION = 16
+CACHE_VERSION = 2  # goes up when a network's features change and its protocol doesn't
 
 
 def load_extractor(
@@ -23,18 +29,17 @@ def load_extractor(
 ) -> Extractor:
     """The extractor `name`, with its weights fetched and checked. No example goes through it yet."""
     require(name in NAMES, f"features={name!r} is unknown. Choose from {', '.join(NAMES)}.")
-    if name == "auto":
-        large = _is_pictures(data) and min(data.x.shape[1:3]) >= SMALLEST_SIDE_FOR_INCEPTION
-        name = "inception" if large else "raw"
+    kind = kind_of(data)
+    name = kind.default_features if name == "auto" else name
     require(
         resolution is None or name in WIDTHS,
         f"resolution={resolution} does not apply to features={name}. Drop it, or use features=dinov2-small.",
     )
     if name == "raw":
         require(weights is None, f"weights={weights!r} does not apply to features=raw. Drop it.")
-        return _raw(data)
+        return kind.raw(data)
     require(
-        _is_pictures(data) and data.x.shape[3] in (1, 3),
+        kind.suits_networks,
         f"features={name} needs grey or RGB pictures, and these examples are {data.x.dtype} "
         f"of shape {data.x.shape[1:]}. Use features=raw.",
     )
@@ -45,28 +50,22 @@ def load_extractor(
     return load_inception(weights, torch.device(device))
 
 
-def _raw(data: Dataset) -> Extractor:
-    if _is_pictures(data):
-        units, convert = "pixels in [0, 1]", lambda x: x / 255
-    elif _is_points(data):
-        units, convert = "the data's own", lambda x: x
-    else:
-        units, convert = "standardised per column", data.codec.encode
+def real_features(data: Dataset, extractor: Extractor, rows: np.ndarray) -> Tensor:
+    """The features of `data.x[rows]`. A network sees them once, and only a batch of them is in memory."""
 
-    def embed(x: Tensor) -> Tensor:
-        return convert(x).reshape(len(x), -1)
+    def extract() -> Tensor:
+        features = torch.empty(len(rows), extractor.width)
+        with Progress("Features of real data", len(rows)) as progress:
+            for start in range(0, len(rows), extractor.batch_size):
+                batch = rows[start : start + extractor.batch_size]
+                features[start : start + len(batch)] = extractor(torch.from_numpy(data.x[batch]))
+                progress.advance(len(batch))
+        return features
 
-    return Extractor({"name": "raw", "units": units}, embed, torch.device("cpu"), batch_size=4096)
+    def build(draft: Path) -> None:
+        torch.save(extract(), draft)
 
-
-def _is_pictures(data: Dataset) -> bool:
-    return data.x.dtype == np.uint8 and data.x.ndim == 4
-
-
-def _is_points(data: Dataset) -> bool:
-    """Two or three unnamed coordinates, on like scales and near enough to the origin for float32."""
-    if data.x.shape[1:] not in ((2,), (3,)) or data.codec.columns:
-        return False
-    points = data.x[data.train].astype(np.float64)
-    deviations = points.std(axis=0)
-    return bool(max(deviations.max() / 4, np.abs(points.mean(axis=0)).max() / 1000) <= deviations.min())
+    if not (extractor.is_network and len(rows)):
+        return extract()
+    key = digest(CACHE_VERSION, data.fingerprint, extractor.protocol, hashlib.sha256(rows.tobytes()).hexdigest())
+    return torch.load(cached(f"features/{key}.pt", build), weights_only=True)

@@ -26,7 +26,7 @@ def load_inception(weights: str | None, device: torch.device) -> Extractor:
     """Pooled Inception-v3 features, named `inception` only if the weights are the reference file."""
     path = Path(weights).expanduser() if weights else cached(f"weights/{Path(URL_INCEPTION_V3).name}", _fetch)
     require(path.is_file(), f"weights={weights!r} is not a file. {ALTERNATIVES}")
-    network = _network(path).to(device)
+    network = _network(path).to(device).eval()  # torch-fidelity 0.3 leaves its batch norms learning
     checksum = sha256(path)
 
     def embed(images: Tensor) -> Tensor:
@@ -42,7 +42,7 @@ def load_inception(weights: str | None, device: torch.device) -> Extractor:
         "resize": "bilinear, as TensorFlow 1",
         "precision": "float32",
     }
-    return Extractor(protocol, embed, device, batch_size=8 if device.type == "cpu" else 128)
+    return Extractor(protocol, embed, device, batch_size=8 if device.type == "cpu" else 128, width=2048)
 
 
 def _fetch(draft: Path) -> None:

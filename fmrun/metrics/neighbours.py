@@ -1,15 +1,25 @@
 """Scores made of nearest neighbours, in blocks so that no (n, m) matrix is ever held."""
 
+import math
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
+
+from fmrun.metrics.estimate import Estimate, area_under_curve
+from fmrun.progress import Progress
 
 NEIGHBOURS = 3
 BLOCK_ENTRIES = {"cpu": 2**19, "accelerator": 2**26}  # a CPU is fastest within its cache
 
 
-def row_blocks(x: Tensor, columns: int) -> tuple[Tensor, ...]:
+def row_blocks(x: Tensor, columns: int) -> Iterator[Tensor]:
     """`x` in pieces for which a (rows, columns) matrix is small, yet tall enough to multiply efficiently."""
-    return x.split(max(256, BLOCK_ENTRIES["cpu" if x.is_cpu else "accelerator"] // columns))
+    rows = max(256 if columns <= 2**16 else 32, BLOCK_ENTRIES["cpu" if x.is_cpu else "accelerator"] // columns)
+    with Progress("Comparing", len(x)) as progress:
+        for block in x.split(rows):
+            yield block
+            progress.advance(len(block))
 
 
 def squared_distances(x: Tensor, y: Tensor) -> Tensor:
@@ -17,29 +27,34 @@ def squared_distances(x: Tensor, y: Tensor) -> Tensor:
     return torch.addmm(squares_y, x, y.T, alpha=-2).add_(squares_x[:, None]).clamp_(min=0)
 
 
-def precision_and_recall(samples: Tensor, real: Tensor) -> tuple[float, float]:
+def precision_and_recall(samples: Tensor, real: Tensor) -> tuple[Estimate, Estimate]:
     """The share of samples on the real manifold, and the reverse (Kynkaanniemi et al. 2019).
 
     A set's manifold is the union of the balls that reach from each point to its third neighbour.
     """
     sample_radii, real_radii = _squared_radii(samples), _squared_radii(real)
-    precise, recalled = 0, torch.zeros_like(real_radii, dtype=torch.bool)
-    for block, radii in zip(row_blocks(samples, len(real)), row_blocks(sample_radii, len(real)), strict=True):
+    precise, recalled, start = 0, torch.zeros_like(real_radii, dtype=torch.bool), 0
+    for block in row_blocks(samples, len(real)):
         distances = squared_distances(block, real)
         precise += int((distances <= real_radii).any(1).sum())
-        recalled |= (distances <= radii[:, None]).any(0)
-    return precise / len(samples), int(recalled.sum()) / len(real)
+        recalled |= (distances <= sample_radii[start : start + len(block), None]).any(0)
+        start += len(block)
+
+    def share(hits: int, points: int, balls: int) -> Estimate:
+        binomial = Estimate.share(hits, points)
+        return Estimate(binomial, binomial.error * math.sqrt(1 + 2 * points / balls))  # the balls are random too
+
+    return share(precise, len(samples), len(real)), share(int(recalled.sum()), len(real), len(samples))
 
 
-def memorisation(samples: Tensor, training: Tensor, held_out: Tensor) -> float:
+def memorisation(samples: Tensor, training: Tensor, held_out: Tensor) -> Estimate:
     """P(a training example is nearer to the samples than a held-out one is), with ties counting half.
 
     Unless the model has memorised them, the two sets are exchangeable, so this is 0.5 whatever their sizes
     and however blurred or collapsed the samples are. It is a membership test's AUC (Chen et al. 2020).
     """
-    seen, unseen = _squared_nearest(training, samples).sort().values, _squared_nearest(held_out, samples)
-    nearer = torch.searchsorted(seen, unseen) + torch.searchsorted(seen, unseen, right=True)
-    return int(nearer.sum()) / (2 * len(seen) * len(unseen))
+    seen, unseen = (_squared_nearest(real, samples).cpu().numpy() for real in (training, held_out))
+    return area_under_curve(seen, unseen)
 
 
 def _squared_radii(x: Tensor) -> Tensor:

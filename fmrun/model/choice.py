@@ -17,6 +17,7 @@ from fmrun.model.spec import Spec
 from fmrun.vocabulary import GridName
 
 DEFAULT_NFE = 32
+MOST_STRAIGHTENED_NFE = 8
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,7 @@ def fixed(method: Method, nfe: int | None, spec: Spec, flow: Flow) -> Choice:
         method, nfe = Method({"name": "euler"}), spec.distilled
     if method.solver["name"] == "auto":
         require(method.solver == AUTO.solver, f"solver=auto takes no options: {method.solver}. Name a solver.")
-        asked = {key: value for key, value in vars(method).items() if key != "solver" and value is not None}
-        best = best_fixed(nfe or DEFAULT_NFE, spec, flow)
-        method = replace(replace(best, shift=None) if method.grid == "logsnr" else best, **asked)
+        method = as_asked(best_fixed(nfe or DEFAULT_NFE, spec, flow), method)
     solver = build("solver", method.solver)
     if nfe is None and solver.evaluations:
         nfe = -(-DEFAULT_NFE // solver.evaluations) * solver.evaluations
@@ -66,20 +65,35 @@ def fixed(method: Method, nfe: int | None, spec: Spec, flow: Flow) -> Choice:
     return Choice(Sampler.spending(nfe, flow, solver, grid, shift, straighten), ", ".join(parts))
 
 
+def as_asked(best: Method, method: Method) -> Method:
+    """`best`, but for the choices that `method` makes."""
+    asked = {key: value for key, value in vars(method).items() if key != "solver" and value is not None}
+    return replace(replace(best, shift=None) if method.grid == "logsnr" else best, **asked)
+
+
 def multistep(order: int, correct: bool = True) -> Options:
     return {"name": "multistep", "order": order, "correct": correct}
 
 
+def can_straighten(spec: Spec, flow: Flow) -> bool:
+    return flow.converts and spec.interpolant["name"] != "linear"
+
+
 def best_fixed(nfe: int, spec: Spec, flow: Flow) -> Method:
-    """From the measurements of benchmarks/solvers.py."""
+    # OT makes lines straight on the linear path, so that is where a few steps follow them best.
+    straighten = can_straighten(spec, flow) and not flow.gaussian and nfe <= MOST_STRAIGHTENED_NFE
+    return best_on_path(nfe, spec, flow, straighten)
+
+
+def best_on_path(nfe: int, spec: Spec, flow: Flow, straighten: bool) -> Method:
+    """On the model's own path, or the linear one. From the measurements of benchmarks/solvers.py."""
     if not flow.converts:
         return Method(multistep(1 if nfe <= 4 else 2))
     # A sample's outline is settled once the data's strongest component rises above the noise, which is early for
     # pictures and halfway for points. Half of the steps go before the time at which s / b is spread^(1/3).
     middle = PathTime(flow.interpolant)(torch.tensor(1 / (1 + spec.spread ** (1 / 3))))
     shift = round(1 / float(middle) - 1, 1) or 0.1
-    # OT makes lines straight on the linear path, so that is where a few steps follow them best.
-    if not flow.gaussian and spec.interpolant["name"] != "linear" and nfe <= 8:
+    if straighten and nfe <= MOST_STRAIGHTENED_NFE:
         return Method(multistep(1), shift=shift, straighten=True)
     order = 1 if nfe <= 2 else 3 if nfe >= 32 or spec.interpolant["name"] == "ddpm" else 2
     return Method(multistep(order), shift=shift)

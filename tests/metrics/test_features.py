@@ -47,7 +47,8 @@ def test_points_keep_their_units_and_columns_lose_theirs(scale, columns, standar
     unit = torch.randn(200, 2)
     data = dataset((unit * torch.tensor(scale)).numpy(), Standardize((0.0, 0.0), tuple(scale), columns))
     extractor = load_extractor("auto", data)
-    assert np.allclose(features(extractor, data), unit if standardised else data.x, atol=1e-5)
+    expected = (unit - unit.quantile(0.5, dim=0)) / unit.std(0, correction=0) if standardised else data.x
+    assert np.allclose(features(extractor, data), expected, atol=1e-5)
     assert ("standardised" in extractor.protocol["units"]) == standardised
 
 
@@ -61,6 +62,7 @@ def test_points_keep_their_units_and_columns_lose_theirs(scale, columns, standar
         ("inception", {"resolution": 112}, "resolution=112"),
         ("raw", {"weights": "w.pth"}, "w.pth"),
         ("dinov2-small", {"resolution": 100}, "resolution=100"),
+        ("dinov2-small", {"resolution": 14000}, "resolution=14000"),
         ("dinov2-small", {"weights": "missing"}, "'missing'.*model.safetensors"),
     ],
 )
@@ -71,7 +73,7 @@ def test_mistakes_are_quoted(name, options, message):
 
 def test_networks_refuse_what_is_not_a_picture():
     with pytest.raises(UserError, match="features=raw"):
-        load_extractor("inception", dataset(np.zeros((5, 2))))
+        load_extractor("inception", dataset(np.zeros((5, 2)), Standardize(0, 1)))
 
 
 def test_a_corrupt_download_is_not_kept(monkeypatch, tmp_path):
@@ -99,6 +101,15 @@ def test_inception_is_torch_fidelitys_and_leaves_the_global_generator_alone(seed
     assert torch.equal(state, torch.get_rng_state())
 
 
+def test_inception_ignores_the_batch_even_if_torch_fidelity_leaves_it_training(seeded_inception, monkeypatch):
+    built = inception._network
+    monkeypatch.setattr(inception, "_network", lambda path: built(path).train())
+    data = pictures()
+    extractor = load_extractor("inception", data, weights=str(seeded_inception[1]))
+    alone = extractor(torch.from_numpy(data.x[:1]))
+    assert torch.allclose(alone, features(extractor, data)[:1], rtol=1e-3, atol=1e-4)
+
+
 def test_the_reference_weights_are_known_by_content_and_not_by_name(seeded_inception, monkeypatch):
     _, path = seeded_inception
     assert path.stem.endswith(inception.REFERENCE_SHA256_PREFIX)
@@ -107,8 +118,13 @@ def test_the_reference_weights_are_known_by_content_and_not_by_name(seeded_incep
     assert load_extractor("inception", pictures(), weights=str(path)).name == "inception"
 
 
-def assert_matches_transformers(model, weights, side):
-    data = pictures()
+def assert_matches_the_reference(model, weights, side):
+    """transformers' layers, with positions resized as in DINOv2's own code, which dgm-eval runs."""
+    data, positions = pictures(), model.embeddings.position_embeddings
+    trained = int(positions.shape[1] ** 0.5)
+    grid = positions[:, 1:].reshape(1, trained, trained, -1).permute(0, 3, 1, 2)
+    grid = torch.nn.functional.interpolate(grid, scale_factor=(side // 14 + 0.1) / trained, mode="bicubic")
+    model.embeddings.interpolate_pos_encoding = lambda *_: torch.cat([positions[:, :1], grid.flatten(2).mT], 1)
     resized = np.stack([Image.fromarray(x).resize((side, side), Image.Resampling.BICUBIC) for x in data.x])
     pixels = (resized / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     expected = model.eval()(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).pooler_output
@@ -118,20 +134,21 @@ def assert_matches_transformers(model, weights, side):
     assert torch.allclose(extractor(torch.from_numpy(data.x[1:2])), found[1:2], atol=1e-3)
 
 
-def test_dinov2_matches_transformers_and_pillow(tmp_path):
+@pytest.mark.parametrize("side", [28, 56, 112])
+def test_dinov2_matches_its_reference_and_pillow(tmp_path, side):
     from transformers import Dinov2Config, Dinov2Model
 
     model = Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=2, num_attention_heads=6))
     for parameter in model.requires_grad_(False).parameters():
         parameter.add_(0.05 * torch.randn_like(parameter))
     model.save_pretrained(tmp_path)
-    assert_matches_transformers(model, str(tmp_path), side=56)
+    assert_matches_the_reference(model, str(tmp_path), side)
     with pytest.raises(UserError, match="facebook/dinov2-large"):
         load_extractor("dinov2-large", pictures(), weights=str(tmp_path))
 
 
 @pytest.mark.hub
-def test_the_published_dinov2_matches_transformers():
+def test_the_published_dinov2_matches_its_reference():
     from transformers import Dinov2Model
 
-    assert_matches_transformers(Dinov2Model.from_pretrained("facebook/dinov2-small"), None, side=224)
+    assert_matches_the_reference(Dinov2Model.from_pretrained("facebook/dinov2-small"), None, side=224)

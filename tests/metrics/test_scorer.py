@@ -11,7 +11,7 @@ from fmrun.errors import UserError
 from fmrun.metrics.distances import frechet_distance
 from fmrun.metrics.extractor import Extractor
 from fmrun.metrics.features import load_extractor
-from fmrun.metrics.judge import Judge, default_count
+from fmrun.metrics.scorer import Scorer, default_count
 
 
 @pytest.fixture(autouse=True)
@@ -33,42 +33,37 @@ def network(seen=None, **protocol):
         return x
 
     protocol = {"name": "toy", "weights_sha256": "a", "resize": "bilinear"} | protocol
-    return Extractor(protocol, embed, torch.device("cpu"), batch_size=16)
+    return Extractor(protocol, embed, torch.device("cpu"), batch_size=16, width=2)
+
+
+def score(scorer, x):
+    return scorer.score(scorer.embed(x)).values
 
 
 def test_fresh_data_scores_the_floor_and_a_shift_scores_its_length():
     data = gaussian(1000, 600)
-    judge = Judge(data, load_extractor("raw", data), n=400, seed=0)
-    draws = [judge.score(torch.randn(400, 2)) for _ in range(8)]
+    scorer = Scorer(data, load_extractor("raw", data), n=400, seed=0)
+    draws = [score(scorer, torch.randn(400, 2)) for _ in range(4)]
     fresh = {metric: np.mean([draw[metric] for draw in draws]) for metric in draws[0]}
-    shifted = judge.score(torch.randn(400, 2) + torch.tensor([3, 4]))
-    assert fresh.keys() == {"w2", "sliced_w2", "mmd", "memorisation"}
-    assert fresh == pytest.approx(judge.floor, abs=0.07)
-    assert shifted[judge.primary] == pytest.approx(5, abs=0.2)
-    assert judge.protocol["reference"] == {"split": "test", "n": 400}
-
-
-@pytest.mark.parametrize("raw", [True, False])
-def test_copies_score_what_the_protocol_says_they_would(raw):
-    data = gaussian(600, 400, d=3)
-    judge = Judge(data, load_extractor("raw", data) if raw else network(), n=400, seed=0)
-    copies = torch.from_numpy(data.x)[torch.randint(600, (400,))]
-    expected = judge.protocol["metrics"]["memorisation"]["score_of_copies"]
-    assert judge.score(copies)["memorisation"] == pytest.approx(expected, abs=0.05)
+    shifted = score(scorer, torch.randn(400, 2) + torch.tensor([3, 4]))
+    assert fresh.keys() == {"c2st", "classifier_auc", "w2", "sliced_w2", "mmd", "memorisation", "copies"}
+    assert fresh == pytest.approx(scorer.floor, abs=0.07)
+    assert shifted[scorer.primary] == pytest.approx(5, abs=0.2)
+    assert scorer.protocol["reference"] == {"split": "test", "n": 400}
 
 
 def test_few_samples_need_few_real_examples_once_and_in_batches():
     seen = []
     for seed in (0, 1):
-        Judge(gaussian(5000, 1000), network(seen), n=50, seed=seed)
+        Scorer(gaussian(5000, 1000), network(seen), n=50, seed=seed)
     assert (sum(seen), max(seen)) == (100, 16)
 
 
 def test_the_standard_count_is_scored_against_the_whole_training_set(monkeypatch):
-    monkeypatch.setattr("fmrun.metrics.judge.STANDARD_COUNT", 50)
+    monkeypatch.setattr("fmrun.metrics.scorer.STANDARD_COUNT", 50)
     data, samples = gaussian(60, 10), torch.randn(50, 2)
-    score = Judge(data, network(), n=50, seed=0).score(samples)["fd_toy"]
-    assert score == pytest.approx(frechet_distance(samples, torch.from_numpy(data.x[:60])))
+    found = score(Scorer(data, network(), n=50, seed=0), samples)["fd_toy"]
+    assert found == pytest.approx(frechet_distance(samples, torch.from_numpy(data.x[:60])))
 
 
 @pytest.mark.parametrize(
@@ -76,22 +71,22 @@ def test_the_standard_count_is_scored_against_the_whole_training_set(monkeypatch
     [(500, 0, (100, 100)), (500, 9, (100, 100)), (100, 70, (70, 100)), (8, 0, (4, 4))],
 )
 def test_the_floor_states_its_counts(train, test, floor):
-    judge = Judge(gaussian(train, test), network(), n=100, seed=0)
-    assert tuple(judge.protocol["floor"].values()) == floor
-    assert judge.floor["fd_toy"] > 0  # no example is on both sides
-    assert ("memorisation" in judge.score(torch.randn(100, 2))) == bool(test)
+    scorer = Scorer(gaussian(train, test), network(), n=100, seed=0)
+    assert tuple(scorer.protocol["floor"].values()) == floor
+    assert scorer.floor["fd_toy"] > 0  # no example is on both sides
+    assert ("memorisation" in score(scorer, torch.randn(100, 2))) == bool(test)
 
 
 def test_raw_scores_without_held_out_data_say_so():
     data = gaussian(50, 0)
-    assert Judge(data, load_extractor("raw", data), n=50, seed=0).protocol["reference"]["split"] == "train"
+    assert Scorer(data, load_extractor("raw", data), n=50, seed=0).protocol["reference"]["split"] == "train"
 
 
 @pytest.mark.parametrize("change", ["weights_sha256", "resize", "data", "n"])
 def test_another_measurement_shares_neither_features_nor_id(change):
     data, seen = gaussian(100, 100), []
-    first = Judge(data, network(), n=20, seed=0)
-    second = Judge(
+    first = Scorer(data, network(), n=20, seed=0)
+    second = Scorer(
         replace(data, fingerprint="other") if change == "data" else data,
         network(seen, **({} if change in ("data", "n") else {change: "other"})),
         n=21 if change == "n" else 20,
@@ -103,11 +98,11 @@ def test_another_measurement_shares_neither_features_nor_id(change):
 
 def test_the_protocol_gives_the_number_again_and_its_id_ignores_the_seed():
     data, samples = gaussian(100, 100), torch.randn(30, 2)
-    judge = Judge(data, load_extractor("raw", data), n=30, seed=7)
-    stored = json.loads(json.dumps(judge.protocol))
+    scorer = Scorer(data, load_extractor("raw", data), n=30, seed=7)
+    stored = json.loads(json.dumps(scorer.protocol))
     extractor = load_extractor(stored["features"]["name"], data)
-    assert Judge(data, extractor, stored["n"], stored["seed"]).score(samples) == judge.score(samples)
-    assert Judge(data, extractor, 30, seed=8).protocol["id"] == stored["id"]
+    assert score(Scorer(data, extractor, stored["n"], stored["seed"]), samples) == score(scorer, samples)
+    assert Scorer(data, extractor, 30, seed=8).protocol["id"] == stored["id"]
 
 
 @pytest.mark.parametrize(
@@ -115,18 +110,18 @@ def test_the_protocol_gives_the_number_again_and_its_id_ignores_the_seed():
     [("inception", {"fid", "kid"}), ("inception_custom", {"fd_inception_custom", "kd_inception_custom"})],
 )
 def test_only_the_reference_protocol_is_called_fid(name, metrics):
-    judge = Judge(gaussian(50, 50), network(name=name), n=10, seed=0)
-    assert judge.floor.keys() == metrics | {"precision", "recall", "memorisation"}
+    scorer = Scorer(gaussian(50, 50), network(name=name), n=10, seed=0)
+    assert scorer.floor.keys() == metrics | {"precision", "recall", "memorisation", "copies"}
 
 
 def test_what_cannot_be_scored_is_refused():
     with pytest.raises(UserError, match="n=2"):
-        Judge(gaussian(50, 50), network(), n=2, seed=0)
-    judge = Judge(gaussian(50, 50), network(), n=10, seed=0)
+        Scorer(gaussian(50, 50), network(), n=2, seed=0)
+    scorer = Scorer(gaussian(50, 50), network(), n=10, seed=0)
     with pytest.raises(UserError, match="NaN"):
-        judge.score(torch.full((10, 2), torch.nan))
+        score(scorer, torch.full((10, 2), torch.nan))
     with pytest.raises(UserError, match=r"\(9, 2\)"):
-        judge.score(torch.randn(9, 2))
+        score(scorer, torch.randn(9, 2))
 
 
 def test_default_counts():

@@ -1,0 +1,40 @@
+"""What a reader needs to know of each metric: its title, and which way is better."""
+
+from typing import Literal, NamedTuple
+
+
+class Metric(NamedTuple):
+    title: str
+    better: Literal["lower", "higher"] | None
+    limits: tuple[float, float] = (0, float("inf"))
+
+
+SHARE, ANY = (0, 1), (-float("inf"), float("inf"))
+METRICS = {
+    "c2st": Metric("C2ST", "lower", SHARE),
+    "classifier_auc": Metric("Classifier AUC", "lower", SHARE),
+    "w2": Metric("W2", "lower"),
+    "sliced_w2": Metric("Sliced W2", "lower"),
+    "mmd": Metric("Squared MMD", "lower", ANY),
+    "fid": Metric("FID", "lower"),
+    "kid": Metric("KID", "lower", ANY),
+    "precision": Metric("Precision", "higher", SHARE),
+    "recall": Metric("Recall", "higher", SHARE),
+    "column_error": Metric("Column error", "lower", SHARE),
+    "pair_error": Metric("Pair error", "lower", (0, 2)),
+    "class_accuracy": Metric("Class accuracy", "higher", SHARE),
+    "prompt_match": Metric("Prompt match", "higher", SHARE),
+    "copies": Metric("Share of copies", None, SHARE),
+    "memorisation": Metric("Memorisation", None, SHARE),
+    "solver_error": Metric("Solver error", "lower"),
+    "passes": Metric("Network passes", None),
+    "seconds_per_sample": Metric("Seconds per sample", None),
+}
+
+
+def metric(name: str) -> Metric:
+    if name in METRICS:
+        return METRICS[name]
+    distance, network = name.split("_", 1)  # such as fd_dinov2_small
+    title = f"{distance.upper()} ({network.replace('_', ' ').replace('dinov2', 'DINOv2')})"
+    return METRICS[{"fd": "fid", "kd": "kid"}[distance]]._replace(title=title)
