@@ -136,3 +136,13 @@ def test_findings_are_shown_and_copies_come_first(tmp_path, line):
     assert [row["copies found [aaa]"] for row in rows] == ["", "true"]
     markdown = (tmp_path / "out/table.md").read_text()
     assert "| b | 1 † |" in markdown and "| a | 1 |" in markdown
+
+
+def test_what_eval_says_of_copies_reaches_the_top_of_the_page(fmrun, tmp_path):
+    """The report knows those lines by their first words."""
+    data = np.random.default_rng(0).normal(size=(200, 3))
+    np.save("data.npy", data)
+    np.save("drawn.npy", data[:100])
+    fmrun("eval", "samples=drawn.npy", "dataset=array", "dataset.path=data.npy")
+    header, main = publish(tmp_path)[0].split("<main>")
+    assert "Copies:" in header and "† copies" in main
