@@ -18,6 +18,7 @@ from fmrun.progress import Progress
 RATIO = 1 / 3  # of a copy's distances to the nearest training example and to the next (Yoon et al. 2023)
 WIDTH, TRIALS, QUERIES_AT_ONCE = 96, 2000, 2000
 SIGNIFICANCE = 1e-3
+MEMORISED = 0.65  # of the membership test: any model fits its training examples a little better than others
 PROTOCOL = {"ratio": round(RATIO, 3), "width": WIDTH}
 
 
@@ -26,6 +27,18 @@ class Copies:
     share: Estimate
     by_chance: Estimate
     beyond_chance: bool
+
+    def verdict(self, memorisation: Estimate | None) -> tuple[bool, str]:
+        """Whether to raise the alarm, and what to say."""
+        shares = f"{self.share:.1%} of the samples match one training example, where chance gives {self.by_chance:.1%}"
+        if self.beyond_chance:
+            return True, f"Samples are copies: {shares}."
+        if memorisation is not None and memorisation > max(MEMORISED, 0.5 + 3 * memorisation.error):
+            nearer = "they lie nearer to training examples than to held-out ones"
+            return True, f"Samples are partly memorised: {nearer} (memorisation {memorisation:.2f}, where 0.5 is none)."
+        if min(self.share, self.by_chance) > 0.5:
+            return False, f"Copying can't be told from chance in this data: {shares}."
+        return False, f"No sign of copying: {shares}."
 
 
 class CopySearch:
@@ -75,7 +88,7 @@ class CopySearch:
         examples, counts = self._distinct
         if self._coarse:
             pool = np.repeat(np.arange(len(examples)), counts)
-        else:  # the repeats were stored twice, and a fresh example would be none of them
+        else:  # the repeats were stored more than once, and a fresh example would be none of them
             pool, counts = np.arange(len(examples)), np.ones_like(counts)
         chosen = np.random.default_rng(0).permutation(pool)[:TRIALS]
         distances, _ = self._nearest(examples[chosen], 3)  # the nearest is itself

@@ -24,7 +24,6 @@ from fmrun.metrics.vectors import RobustScale, sketch
 VERSION = 2  # goes up when a change to this package changes a score
 STANDARD_COUNT = 50_000
 FEWEST = neighbours.NEIGHBOURS + 1
-MEMORISED = 0.65  # any model fits its training examples a little better than others
 MOST_SAMPLES, MOST_VALUES = 1_000_000, 2**28  # the second is 1 GiB of features
 MOST_TO_FIT, FITTED_WIDTH = 5000, 512  # for the scale, the predictor of conditions and the membership test
 
@@ -187,25 +186,10 @@ class Scorer:
 
     def _add_copies(self, scores: Scores, sketches: Tensor) -> None:
         prompts = self.conditions if self.obedience and self.obedience.per_example else ()
-        found, membership = self.copy_search(sketches, prompts), scores.values.get("memorisation")
+        found = self.copy_search(sketches, prompts)
         scores.values["copies"] = found.share
-        shares = (
-            f"{found.share:.1%} of the samples match one training example, where chance gives {found.by_chance:.1%}"
-        )
-        scores.copying = True
-        if found.beyond_chance:
-            scores.findings.append(f"Samples are copies: {shares}.")
-        elif membership is not None and membership > max(MEMORISED, 0.5 + 3 * membership.error):
-            scores.findings.append(
-                f"Samples are partly memorised: they lie nearer to training examples than to held-out ones "
-                f"(memorisation {membership:.2f}, where 0.5 is none)."
-            )
-        else:
-            scores.copying = False
-            verdict = (
-                "Copying can't be told from chance in this data" if found.by_chance > 0.5 else "No sign of copying"
-            )
-            scores.findings.append(f"{verdict}: {shares}.")
+        scores.copying, finding = found.verdict(scores.values.get("memorisation"))
+        scores.findings.append(finding)
 
     @cached_property
     def _view(self) -> Callable[[Tensor], Tensor]:
