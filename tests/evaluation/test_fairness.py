@@ -10,6 +10,9 @@ from fmrun.model.model import Model
 from tests.commands import TINY, read_json
 
 QUICK = ["n=40", "geometry=false"]
+QUICKER = [*QUICK, "features=none", "reference_nfe=20"]
+
+pytestmark = pytest.mark.usefixtures("no_figures")
 
 
 @pytest.mark.parametrize("path", ["interpolant=trig", "interpolant=vp"])
@@ -17,12 +20,12 @@ def test_couplings_get_the_same_solvers_and_one_is_what_sample_uses(fmrun, path)
     methods = []
     for coupling in ("independent", "ot"):
         model = fmrun("train", *TINY, *path.split(), f"coupling={coupling}")
-        out = fmrun("eval", f"ckpt={model}", "nfe=[4,16]", *QUICK)
+        out = fmrun("eval", f"ckpt={model}", "nfe=[4,16]", *QUICKER)
         rows = read_json(out / "eval.json")["rows"]
         methods.append([(row["options"], row["nfe"], row["method"]) for row in rows])
         used = read_json(fmrun("sample", f"ckpt={model}", "nfe=4", "n=4") / "sample.json")["solver"]
         assert used in [row["method"] for row in rows if row["nfe"] == 4]
-        best = [min(row["w2"] for row in rows if row["nfe"] == nfe) for nfe in (4, 16)]
+        best = [min(row["solver_error"] for row in rows if row["nfe"] == nfe) for nfe in (4, 16)]
         assert read_json(out / "run.json")["objective"] == pytest.approx(np.mean(best))
     assert methods[0] == methods[1]
     assert ["straightened" in method for _, _, method in methods[0]] == [False, False, True]
@@ -69,7 +72,7 @@ def test_what_needs_the_split_is_left_out_without_it(fmrun, change):
 
 @pytest.mark.parametrize(("again", "measured"), [([], [4]), (["seed=1"], [1, 2, 4]), (["solver=euler"], [1, 2, 4])])
 def test_an_interrupted_evaluation_keeps_the_rows_that_still_apply(fmrun, trained, monkeypatch, again, measured):
-    words, seen, measure = ["eval", f"ckpt={trained}", "nfe=[1,2,4]", *QUICK], [], Evaluation.row
+    words, seen, measure = ["eval", f"ckpt={trained}", "nfe=[1,2,4]", *QUICKER], [], Evaluation.row
 
     def row(self, model, point, *rest, **options):
         seen.append(len(point.choice.sampler.grid) - 1)

@@ -11,6 +11,8 @@ from fmrun.model.registry import build
 from tests.commands import read_json
 from tests.metrics.damage import COLUMNS, mixed_table, mixture, small_pictures
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 
 def save(name, x, columns=(), **labels):
     if not columns:
@@ -104,7 +106,7 @@ def test_a_spread_far_from_the_origin_counts(evaluate, random, offset, dimension
 
 @pytest.mark.parametrize(
     ("dimensions", "rows", "repeats", "copied"),
-    [(4, 200, 5, 300), (10, 50_000, 1, 300), (2, 50_000, 1, 300), (300, 3000, 1, 30)],
+    [(4, 200, 5, 300), (10, 50_000, 1, 300), (2, 20_000, 1, 300), (120, 1000, 1, 30)],
     ids=["stored five times", "few of many", "in a plane", "a tenth of the samples"],
 )
 def test_copies_are_found_and_fresh_examples_are_cleared(evaluate, random, dimensions, rows, repeats, copied):

@@ -4,6 +4,7 @@ features: none
 reference_nfe: 1000
 n: 4
 nfe: [5, 10, 20, 40]
+straighten: false
 geometry: false
 hydra:
   mode: MULTIRUN
