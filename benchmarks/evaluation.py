@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 
 import fmrun
 from benchmarks.harness import FMRUN, execute, header, row
@@ -26,6 +27,10 @@ class Features(torch.nn.Module):
 
         super().__init__()
         self.network = AutoModel.from_pretrained("facebook/dinov2-small").eval()
+        # DINOv2's own code resizes its 37 x 37 positions like this, and transformers by size.
+        positions, scale = self.network.embeddings.position_embeddings, (resolution // 14 + 0.1) / 37
+        grid = F.interpolate(positions[:, 1:].mT.unflatten(2, (37, 37)), scale_factor=scale, mode="bicubic")
+        positions.data = torch.cat([positions[:, :1], grid.flatten(2).mT], 1)
         size = {"height": resolution, "width": resolution}
         self.processor = AutoImageProcessor.from_pretrained("facebook/dinov2-small", size=size, do_center_crop=False)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from fmrun.errors import UserError, import_extra, require
 from fmrun.files import read_json
+from fmrun.hardware import linear
 from fmrun.metrics.extractor import Extractor, as_rgb, sha256
 
 WIDTHS = {"dinov2-small": 384, "dinov2-large": 1024}
@@ -68,7 +69,16 @@ def _network(name: str, folder: Path, side: int) -> nn.Module:
     # Positions that already fit the picture are left alone by transformers, whose resizing isn't the reference's.
     embeddings = network.embeddings
     embeddings.position_embeddings.data = _resize_positions(embeddings.position_embeddings, side // PATCH)
+    if torch.backends.cpu.get_cpu_capability() == "AVX512":  # which on AMD only oneDNN uses
+        for layer in network.modules():
+            if isinstance(layer, nn.Linear):
+                layer.__class__ = _OneDnnLinear
     return network
+
+
+class _OneDnnLinear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
 
 
 def _resize_positions(positions: Tensor, patches: int) -> Tensor:

@@ -134,10 +134,11 @@ def assert_matches_the_reference(model, weights, side):
     assert torch.allclose(extractor(torch.from_numpy(data.x[1:2])), found[1:2], atol=1e-3)
 
 
-@pytest.mark.parametrize("side", [28, 56, 112])
-def test_dinov2_matches_its_reference_and_pillow(tmp_path, side):
+@pytest.mark.parametrize(("side", "cpu"), [(28, "AVX2"), (56, "AVX512"), (112, "AVX2")])
+def test_dinov2_matches_its_reference_and_pillow(tmp_path, monkeypatch, side, cpu):
     from transformers import Dinov2Config, Dinov2Model
 
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: cpu)
     model = Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=2, num_attention_heads=6))
     for parameter in model.requires_grad_(False).parameters():
         parameter.add_(0.05 * torch.randn_like(parameter))
