@@ -13,9 +13,9 @@ from benchmarks import peers
 from benchmarks.harness import header, row
 from benchmarks.points import batches
 from fmrun.evaluation.geometry import ENERGY_SAMPLES, MOST_PATHS, STEPS
-from fmrun.metrics.features import load_extractor
 from fmrun.metrics.geometry import measure_paths, normalised_path_energy
 from fmrun.metrics.scorer import Scorer
+from fmrun.modalities import scoring_of
 
 TRAINING_STEPS = 4000  # twice fmrun's default
 MATCHERS = {"independent": ConditionalFlowMatcher(sigma=0.0), "ot": peers.EXACT_OT}
@@ -30,10 +30,11 @@ def measure(model, matcher, seed):
     else:
         pairs = ((torch.randn_like(x1), x1) for x1 in targets)
     (average,) = deque(peers.train(peers.Perceptron(), islice(pairs, TRAINING_STEPS), matcher), maxlen=1)
-    states = peers.midpoint_states(average, model.starts(0)(range(MOST_PATHS)), STEPS)
+    states = peers.midpoint_states(average, model.starting_points(0)(range(MOST_PATHS)), STEPS)
     real = torch.from_numpy(data.x[data.shuffled()[: ENERGY_SAMPLES * MOST_PATHS]])
     energy = normalised_path_energy(measure_paths(states)["path_energy"], states[0], real)
-    scorer = Scorer(data, load_extractor("raw", data), MOST_PATHS, 0)
+    scoring = scoring_of(data)
+    scorer = Scorer(scoring, scoring.raw, MOST_PATHS, 0)
     return energy, float(scorer.quality(scorer.embed(states[-1])).values["w2"])
 
 

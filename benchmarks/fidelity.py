@@ -20,6 +20,7 @@ from fmrun.data.codecs import Pixels
 from fmrun.data.dataset import Dataset
 from fmrun.metrics.features import load_extractor
 from fmrun.metrics.scorer import Scorer
+from fmrun.modalities import scoring_of
 
 COUNT = 32
 
@@ -37,8 +38,8 @@ def write_seeded_weights(path: Path) -> Path:
 
 def fmrun_scores(samples: np.ndarray, real: np.ndarray, weights: Path) -> list[float]:
     data = Dataset(real, np.arange(COUNT), np.arange(0), Pixels([127.5], [127.5]), "random pictures")
-    extractor = load_extractor("inception", data, weights=str(weights))
-    scorer = Scorer(data, extractor, COUNT, 0)
+    extractor = load_extractor("inception", scoring_of(data), weights=str(weights))
+    scorer = Scorer(scoring_of(data), extractor, COUNT, 0)
     frechet, kernel, *_ = scorer.quality(scorer.embed(torch.from_numpy(samples))).values.values()
     return [frechet, kernel]
 

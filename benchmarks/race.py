@@ -19,13 +19,14 @@ from fmrun.files import cache_folder
 from fmrun.hardware import default_device, keep_freed_memory
 from fmrun.metrics.distances import frechet_distance
 from fmrun.metrics.features import load_extractor
+from fmrun.modalities import scoring_of
 
 DETAIL_SAMPLES, DETAIL_SIDE = 500, 84
 
 
 def detail_scorer(data):
     """A second opinion from DINOv2, which minds texture and edges more than the classifier does."""
-    embed = load_extractor("dinov2-small", data, resolution=DETAIL_SIDE, device=default_device())
+    embed = load_extractor("dinov2-small", scoring_of(data), resolution=DETAIL_SIDE, device=default_device())
     real = embed(torch.from_numpy(data.x[data.shuffled()[:DETAIL_SAMPLES]]))
     return lambda images: frechet_distance(embed(torch.from_numpy(images[:DETAIL_SAMPLES])), real)
 

@@ -12,10 +12,9 @@ import torch
 import yaml
 
 from benchmarks import peers
-from fmrun.cli.help import CONF
 from fmrun.files import cached, digest
 from fmrun.hardware import keep_freed_memory
-from fmrun.model.registry import build
+from fmrun.options import CONF, build
 
 EPOCHS, BATCH_SIZE, SAMPLES, NFE = 3, 128, 2000, 20
 

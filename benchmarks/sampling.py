@@ -14,8 +14,8 @@ from flow_matching.solver import ODESolver
 
 import fmrun
 from benchmarks.harness import FMRUN, execute, header, in_turns, row, spread
+from fmrun.flow.choice import SolverRequest
 from fmrun.hardware import keep_freed_memory
-from fmrun.model.choice import AUTO
 
 
 def start_up(runs):
@@ -39,11 +39,11 @@ def start_up(runs):
 @torch.no_grad()
 def equal_error(run):
     model = fmrun.load(run)
-    draws, examples = model.draws(seed=1), range(model.batch_size)
-    x0 = draws.starts(examples).to(model.device)
+    pipeline, examples = model.pipeline(seed=1), range(model.batch_size)
+    x0 = pipeline.starts(examples).to(model.device)
 
     def ours(nfe):
-        return draws.solve(model.choose(AUTO, nfe).sampler, examples).x
+        return pipeline.solve(model.sampler(SolverRequest(nfe=nfe)), examples).end
 
     def theirs(method, steps, precision="float32"):
         flow = model.flow(precision)

@@ -4,13 +4,14 @@ python -m benchmarks.solvers RUN...: a table per run. An imported DDPM is compar
 """
 
 import sys
+from dataclasses import replace
 
 import torch
 
 import fmrun
 from benchmarks.harness import header, row
+from fmrun.flow.choice import SolverRequest, is_curved, multistep
 from fmrun.hardware import keep_freed_memory
-from fmrun.model.choice import AUTO, Method, fixed, multistep
 
 SOLVERS = [{"name": "euler"}, {"name": "midpoint"}, multistep(1), multistep(2), multistep(3), multistep(2, False)]
 
@@ -30,27 +31,28 @@ def unipc(model, x, nfe):
 def compare(run):
     model = fmrun.load(run)
     ddpm = model.spec.interpolant["name"] == "ddpm"
-    draws, flow, nfes = model.draws(seed=1), model.flow(), (5, 10, 20) if ddpm else (2, 4, 8, 16, 32)
+    pipeline, nfes = model.pipeline(seed=1), (5, 10, 20) if ddpm else (2, 4, 8, 16, 32)
     examples = range(8 if ddpm else min(512, model.batch_size // 2))
-    truth = draws.solve(fixed(Method(multistep(3)), 100 if ddpm else 256, model.spec, flow).sampler, examples).x
+    truth = pipeline.solve(model.sampler(SolverRequest(multistep(3), 100 if ddpm else 256)), examples).end
 
     def errors(solve):
         return [float((solve(nfe) - truth).square().mean().sqrt()) for nfe in nfes]
 
-    def errors_of(method):
-        return errors(lambda nfe: draws.solve(fixed(method, nfe, model.spec, flow).sampler, examples).x)
+    def errors_of(request, use_fitted=False):
+        samplers = {nfe: model.sampler(replace(request, nfe=nfe), use_fitted=use_fitted) for nfe in nfes}
+        return errors(lambda nfe: pipeline.solve(samplers[nfe], examples).end)
 
     header(f"{run}: RMS error", *(f"{nfe} NFE" for nfe in nfes))
-    row("auto", *errors_of(AUTO))
-    if any(model.choose(AUTO, nfe).fitted for nfe in nfes):
-        row("auto, after tune", *errors(lambda nfe: draws.solve(model.choose(AUTO, nfe).sampler, examples).x))
+    row("auto", *errors_of(SolverRequest()))
+    if any(model.sampler(SolverRequest(nfe=nfe)).is_fitted for nfe in nfes):
+        row("auto, after tune", *errors_of(SolverRequest(), use_fitted=True))
     if ddpm:
-        row("UniPC", *errors(lambda nfe: unipc(model, draws.starts(examples).to(model.device), nfe)))
+        row("UniPC", *errors(lambda nfe: unipc(model, pipeline.starts(examples).to(model.device), nfe)))
         return
-    for straighten in (False, True) if model.spec.interpolant["name"] != "linear" and flow.converts else (False,):
+    for straighten in (False, True) if is_curved(model.flow()) else (False,):
         for solver in SOLVERS:
-            method = Method(solver, straighten=straighten)
-            row(fixed(method, 2, model.spec, flow).description, *errors_of(method))
+            request = SolverRequest(solver, 2, straighten=straighten)
+            row(model.sampler(request).description, *errors_of(request))
 
 
 if __name__ == "__main__":

@@ -4,12 +4,16 @@ import ctypes
 import os
 import platform
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+DEVICES_WITH_TF32 = {"cuda"}
 
 
 def default_device() -> torch.device:
@@ -20,6 +24,23 @@ def native_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+@contextmanager
+def exact_float32(device: torch.device) -> Iterator[None]:
+    """Turn off TF32, to which a GPU rounds float32 convolutions by default: an error of 5e-4."""
+    if device.type not in DEVICES_WITH_TF32:
+        yield
+        return
+    backends: tuple[Any, ...] = (torch.backends.cudnn, torch.backends.cuda.matmul)
+    allowed = [backend for backend in backends if backend.allow_tf32]
+    for backend in allowed:
+        backend.allow_tf32 = False
+    try:
+        yield
+    finally:
+        for backend in allowed:
+            backend.allow_tf32 = True
 
 
 def moved(x: torch.Tensor, device: torch.device) -> torch.Tensor:

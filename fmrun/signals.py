@@ -1,4 +1,4 @@
-"""Ctrl-C and a scheduler's warnings."""
+"""Ctrl-C, a closed terminal and a scheduler's warnings."""
 
 import os
 import signal
@@ -18,6 +18,8 @@ def under_submitit() -> bool:
 @contextmanager
 def handling(handler: Callable[[int], object]) -> Iterator[None]:
     handlers: dict[int, Any] = dict.fromkeys(STOPPING, lambda received, _: handler(received))
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup has it
+        handlers[signal.SIGHUP] = handlers[signal.SIGINT]
     if under_submitit():
         # SLURM may send this before the warning on which submitit requeues, so the job has to outlive it.
         handlers[signal.SIGTERM] = signal.SIG_IGN

@@ -2,10 +2,11 @@
 
 import atexit
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 import torch
@@ -81,10 +82,10 @@ class World:
         """Act on the main process only. All get its result."""
         return self.each(action if self.main else idle)[0]
 
-    def share(self, work: Callable[[Item], Value], items: Sequence[Item]) -> Iterator[Value]:
+    def share(self, work: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
         """work(item) for each item, in order, on every process, with the work divided among them."""
-        for start in range(0, len(items), self.size):
-            wave = items[start : start + self.size]
+        remaining = iter(items)
+        while wave := list(islice(remaining, self.size)):
             yield from self.each(partial(work, wave[self.rank]) if self.rank < len(wave) else idle)[: len(wave)]
 
 

@@ -15,6 +15,7 @@ import yaml
 from PIL import Image
 
 from fmrun.cli.main import run
+from fmrun.training.ema import EMA
 
 TINY = ["steps=12", "batch_size=16", "architecture.width=16", "dataset.size=500"]
 
@@ -54,10 +55,27 @@ def assert_same_state(first, second, tolerance=0.0):
     first, second = stored(first), stored(second)
     assert first["training"]["step"] == second["training"]["step"]
     states = [
-        (side["ema"], side["training"]["weights"], [each["state"] for each in side["training"]["optimizers"]])
+        (
+            side["ema"],
+            side["training"]["weights"],
+            side["training"]["objective"],
+            [each["state"] for each in side["training"]["optimizers"]],
+        )
         for side in (first, second)
     ]
     torch.testing.assert_close(*states, atol=tolerance, rtol=0)
+
+
+def at_step(monkeypatch, step, action):
+    """Call `action` with the EMA at the end of that training step."""
+    update = EMA.update
+
+    def disturbed(self, reached):
+        update(self, reached)
+        if reached == step:
+            action(self)
+
+    monkeypatch.setattr(EMA, "update", disturbed)
 
 
 @pytest.fixture

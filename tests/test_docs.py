@@ -1,23 +1,21 @@
 """The manual's commands and code run."""
 
-import re
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from fmrun.cli.help import CONF
 from fmrun.cli.main import run
 from fmrun.metrics import dinov2
-from tests.commands import TINY, read_json, settings_of
+from fmrun.options import CONF
+from tests.commands import settings_of
 from tests.manual import PAGES, ROOT, blocks, commands, reduced
 from tests.pretrained import tiny_pipeline
 from tests.public import PICTURES, write_cifar_files
 
-LIBRARY = ROOT / "docs/library.md"
+LIBRARY, EXTENDING = ROOT / "docs/library.md", ROOT / "docs/extending.md"
 PICTURE_RUN = ["dataset=folder", "dataset.path=~/photos"]
 # What RUN stands for, by the first of these words in a command.
 RUNS = {
@@ -60,7 +58,7 @@ def carry_out(words):
     assert run(words) == 0, line
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != LIBRARY and commands(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != EXTENDING and commands(page)], ids=lambda p: p.name)
 def test_commands_run(page, desk):
     for words in commands(page):
         if "hydra/launcher=submitit_slurm" in words:  # needs a cluster
@@ -106,20 +104,3 @@ def test_the_library_examples(trained):
     assert (names["samples"].mean(), names["samples"].std()) == pytest.approx((2, 0.5), abs=0.15)
     truth = torch.distributions.Normal(2, 0.5).log_prob(names["samples"][:10]).sum(1)
     assert (names["log_density"] - truth).abs().median() < 0.4
-
-
-def test_an_interpolant_and_solvers_from_outside(tmp_path, monkeypatch, refused, capsys):
-    monkeypatch.setattr(sys, "path", sys.path.copy())
-    for block in blocks(LIBRARY, "(?:python|yaml)")[2:]:
-        file = tmp_path / block.splitlines()[0].removeprefix("# ")
-        file.parent.mkdir(parents=True, exist_ok=True)
-        file.write_text(block)
-    train, sample, evaluate = commands(LIBRARY)
-    assert [run([*train, *TINY]), run([*sample, "out=drawn"]), run([*evaluate, "n=50"])] == [0, 0, 0]
-    suggested = re.search("Next: fmrun (.*)", capsys.readouterr().out)[1]
-    assert run(suggested.split()) == 0
-    assert read_json(tmp_path / "drawn/sample.json")["solver"].startswith("ralston")
-    assert "add trust=true" in refused("sample", "ckpt=power")
-    assert "add trust=true" in refused("train", "resume=power")
-    (tmp_path / "choices/solver/euler.yaml").touch()
-    assert "built-in option's name" in refused(*sample)

@@ -1,11 +1,12 @@
 # A transformer with joint attention over image and text tokens, as in Stable Diffusion 3.
 name: mmdit
-size: tiny  # tiny, small or sd3. An option left null takes the size's value.
-patch: null
-width: null
-depth: null
-heads: null
+_target_: fmrun.nets.mmdit.MMDiT
+size: tiny  # tiny, small or sd3; an option left null takes the size's value
+patch: null  # the side of the squares of pixels that become tokens
+width: null  # of a token
+depth: null  # the number of blocks
+heads: null  # of attention
 activation: null  # swiglu or gelu
-rotary: null  # Rotary positions, on top of the absolute ones.
-dropout: 0.0
-checkpointing: false  # Recompute activations in the backward pass, to save memory.
+rotary: null  # rotary positions, on top of the absolute ones
+dropout: 0.0  # in the feed-forward layers
+checkpointing: false  # recompute activations in the backward pass, to save memory

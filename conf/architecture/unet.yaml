@@ -1,11 +1,12 @@
 # A convolutional U-Net for images.
 name: unet
-size: tiny  # tiny, small, base or cifar. An option left null takes the size's value.
+_target_: fmrun.nets.unet.UNet
+size: tiny  # tiny, small, base or cifar; an option left null takes the size's value
 layout: null  # lean or ddpm
-patch: null
-width: null
-multipliers: null  # Each level's width as a multiple of `width`, finest first.
-blocks: null
-attention: null  # Levels whose blocks attend, 0 being the finest. The ddpm layout's middle always does.
-dropout: null
-checkpointing: false  # Recompute activations in the backward pass, to save memory.
+patch: null  # the side of the squares of pixels that are stacked into channels
+width: null  # channels, a multiple of 4
+multipliers: null  # each level's width as a multiple of `width`, finest first
+blocks: null  # per level
+attention: null  # levels whose blocks attend, 0 being the finest; the ddpm layout's middle always does
+dropout: null  # between a block's convolutions
+checkpointing: false  # recompute activations in the backward pass, to save memory

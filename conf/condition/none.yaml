@@ -1,2 +1,3 @@
 # Unconditional.
 name: none
+_target_: fmrun.conditions.none.Unconditional

@@ -1,2 +1,3 @@
 # Random pairs.
 name: independent
+_target_: fmrun.flow.couplings.Independent

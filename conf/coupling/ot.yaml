@@ -1,3 +1,4 @@
 # Exact optimal transport within a batch.
 name: ot
-batch_size: null  # examples coupled at a time: a multiple or a divisor of the training batch
+_target_: fmrun.flow.couplings.ExactTransport
+batch_size: null  # examples coupled at a time; null is a training batch, or more if conditions divide it

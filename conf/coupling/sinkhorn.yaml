@@ -1,5 +1,6 @@
 # Entropic optimal transport within a batch.
 name: sinkhorn
+_target_: fmrun.flow.couplings.Sinkhorn
 regularization: 0.05  # relative to the deviation of the costs, after centring both clouds
 absolute: false  # true takes it as it is
-batch_size: null  # examples coupled at a time: a multiple or a divisor of the training batch
+batch_size: null  # examples coupled at a time; null is a training batch, or more if conditions divide it

@@ -1,3 +1,4 @@
 # A Brownian bridge.
 name: bridge
-sigma: 0.5
+_target_: fmrun.flow.interpolants.Bridge
+sigma: 0.5  # the noise is sigma sqrt(t (1 - t))

@@ -1,2 +1,3 @@
 # A quarter circle.
 name: trig
+_target_: fmrun.flow.interpolants.Trigonometric

@@ -1,5 +1,5 @@
 # Those, and Weights & Biases.
 name: wandb
-project: fmrun
-entity: null
+project: fmrun  # on Weights & Biases
+entity: null  # a team; null is your own
 mode: null  # online or offline; null follows WANDB_MODE

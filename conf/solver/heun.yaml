@@ -1,2 +1,3 @@
 # Second order, two evaluations a step.
 name: heun
+_target_: fmrun.flow.solvers.heun

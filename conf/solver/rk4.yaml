@@ -1,2 +1,3 @@
 # Fourth order, four evaluations a step.
 name: rk4
+_target_: fmrun.flow.solvers.rk4

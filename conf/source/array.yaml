@@ -1,5 +1,6 @@
 # Your own .npy file, or .npz with x and optional labels y.
 name: array
+_target_: fmrun.data.array.read_array
 path: ???
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
 layout: null  # nhwc or nchw, for pictures or fields whose shape doesn't tell

@@ -1,5 +1,6 @@
 # Your own folder of pictures, with classes from subfolders and optional captions.
 name: folder
+_target_: fmrun.data.images.folder.read_folder
 path: ???
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
 size: null  # a side or [height,width]; null keeps a shared size of up to 128 a side, else uses 64

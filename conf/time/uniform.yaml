@@ -1,2 +1,3 @@
 # All times alike.
 name: uniform
+_target_: fmrun.flow.times.Uniform

@@ -6,7 +6,6 @@ import secrets
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -18,12 +17,14 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fmrun.cli import cluster
 from fmrun.cli.arguments import Arguments, unquote
+from fmrun.cli.configs import register
 from fmrun.cli.mistakes import refuse_shadowing, shorten
-from fmrun.cli.resume import RESUMABLE_COMMANDS, stored_config
+from fmrun.cli.resume import stored_config
 from fmrun.cli.sweep import Sweep
 from fmrun.cli.task import Task, register_resolvers
 from fmrun.errors import UserError, require
-from fmrun.runs.settings import absolute
+from fmrun.settings import COMMANDS
+from fmrun.settings.base import absolute
 
 
 def run_command(command: str, words: list[str]) -> int:
@@ -33,8 +34,10 @@ def run_command(command: str, words: list[str]) -> int:
         given = [arguments.overrides.get(prefix + key, "null") != "null" for key in ("steps", "minutes")]
         require(not all(given), f"Give {prefix}steps or {prefix}minutes, not both.")
     config_name = command
-    if "resume" in arguments.overrides and command in RESUMABLE_COMMANDS:
+    if "resume" in arguments.overrides and "resume" in COMMANDS[command].takes:
         config_name = stored_config(command, arguments)
+    else:
+        register(command)
     fresh = f"outputs/{time.strftime('%Y-%m-%d_%H-%M-%S')}_{command}_{secrets.token_hex(2)}"
     out = arguments.overrides.setdefault("out", cluster.agree(fresh))
     require(out not in ("", "null"), "out= needs a folder. Leave it out for a new one under outputs/.")
@@ -42,8 +45,12 @@ def run_command(command: str, words: list[str]) -> int:
     sweep = Sweep.of(Path(absolute(unquote(out))), overrides)
 
     task = Task(command, ["fmrun", command, *words], list(arguments.overrides), sweep, arguments.config_dir)
+    register_resolvers()
     try:
-        call_hydra(config_name, arguments.flags + overrides, task)
+        if is_single_job(arguments):
+            task.run_single(compose(config_name, overrides))
+        else:
+            call_hydra(config_name, arguments.flags + overrides, task)
     except (HydraException, OmegaConfBaseException) as error:
         raise UserError(shorten(error, command)) from None
     finally:
@@ -51,11 +58,14 @@ def run_command(command: str, words: list[str]) -> int:
     return status
 
 
-def one_pass(words: list[str]) -> AbstractContextManager[object]:
-    """Hydra composes everything twice, first to see if a config sets its mode. Of the built-in ones, experiments do."""
-    if any(re.match(r"\+|experiment=|hydra\.mode=|--config|-c[dnp]$", word) for word in words):
-        return nullcontext()
-    return patch("hydra._internal.hydra.Hydra.get_mode", return_value=None)
+def is_single_job(arguments: Arguments) -> bool:
+    """Such a job can skip `hydra.main`, which composes the config twice: first to see if it asks for a sweep."""
+    return not arguments.flags and not any(re.match(r"\+|experiment|hydra", key) for key in arguments.overrides)
+
+
+def compose(config_name: str, overrides: list[str]) -> DictConfig:
+    with hydra.initialize_config_module("fmrun.conf", version_base="1.3"):
+        return hydra.compose(config_name, overrides)
 
 
 def call_hydra(config_name: str, words: list[str], task: Callable[[DictConfig], Any]) -> None:
@@ -68,9 +78,8 @@ def call_hydra(config_name: str, words: list[str], task: Callable[[DictConfig], 
             failures.append(error)
             return None
 
-    register_resolvers()
     # Hydra reads the process's arguments, and prints errors itself unless told to raise them.
-    with patch.object(sys, "argv", ["fmrun", *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"), one_pass(words):
+    with patch.object(sys, "argv", ["fmrun", *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
         hydra.main("pkg://fmrun.conf", config_name, version_base="1.3")(main)()
     if failures:
         raise failures[0]

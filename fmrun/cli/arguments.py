@@ -7,10 +7,14 @@ from pathlib import Path
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+from fmrun.cli.configs import group_key
 from fmrun.errors import require
+from fmrun.settings import COMMANDS
+from fmrun.settings.base import unicode_only
+from fmrun.settings.job import JobSettings
 
-PATHS = {"path", "out", "ckpt", "resume", "runs", "samples", "start", "prompts", "weights", "model", "encoder"}
-TEXTS = PATHS | {"prompt", "label", "a", "b", "g", "separator", "project", "entity"}
+PATHS = {"path", "out", "ckpt", "resume", "runs", "samples", "start", "given", "prompts", "weights", "model", "encoder"}
+TEXTS = PATHS | {"prompt", "label", "columns", "caption", "a", "b", "g", "separator", "project", "entity"}
 FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--config-dir", "-cd", "--info", "-i"}
 QUOTED = r"""("[^"]*"|'[^']*')"""
 
@@ -23,7 +27,7 @@ class Arguments:
     @classmethod
     def parse(cls, words: list[str]) -> "Arguments":
         found = cls()
-        for before, word in zip(["", *words], words, strict=False):
+        for before, word in zip(["", *words], map(unicode_only, words), strict=False):
             if word.startswith("-") or (before in FLAGS_WITH_VALUE and "=" not in word):
                 found.flags += word.split("=", 1) if word.startswith("--") else [word]
                 continue
@@ -48,21 +52,26 @@ class Arguments:
 
     def for_hydra(self, command: str) -> list[str]:
         """The overrides. Flags go before them, because argparse takes none between two."""
-        return [self.translate(command, key, value) for key, value in self.overrides.items()]
+        return [word for key, value in self.overrides.items() for word in self.translate(command, key, value)]
 
-    def translate(self, command: str, key: str, value: str) -> str:
+    def translate(self, command: str, key: str, value: str) -> list[str]:
         if key.startswith("~") and not value:
-            return key
+            return [key]
         stage, _, name = key.lstrip("+").rpartition(".")
-        if name in TEXTS and not stage.startswith("hydra"):
+        is_list = value.startswith("[") and value.endswith("]")
+        owner = COMMANDS.get(stage or command)
+        groups = {} if owner is None else owner.groups() if stage else JobSettings.groups() | owner.groups()
+        if is_list and (name == "columns" or (name == "label" and owner)):
+            value = quote_names(value, self.multirun)
+        elif name in TEXTS and not stage.startswith("hydra"):
             value = quote_text(name, value, self.multirun)
-        elif name == "solver" and value.startswith("[") and (stage or command) == "eval":
+        elif is_list and name == "solver" and (stage or command) == "eval":
             key += "s"
-        elif (stage, name) in (("eval", "solver"), ("sample", "solver"), ("reflow", "time")):
-            key = f"{name}@{key}"
-        elif key == "dataset" and command != "train":
-            key = "source@dataset"  # the data alone, without the dataset's training defaults
-        return f"{key}={value}"
+        elif is_list and key == "condition":
+            return combine(re.findall(r"\w+", value))
+        elif key == key.lstrip("+") and name in groups:
+            key = group_key(groups[name].folder, key)
+        return [f"{key}={value}"]
 
 
 def escape(text: str) -> str:
@@ -76,7 +85,7 @@ def unquote(text: str) -> str:
 
 def quote_text(name: str, value: str, multirun: bool) -> str:
     """Paths, prompts and formulas mean just what they say. Under -m, commas between them still sweep."""
-    if value == "null" or (name == "label" and value.startswith("[")):
+    if value == "null":
         return value
     items = [unquote(value)]
     if multirun and re.fullmatch(f"{QUOTED}(,{QUOTED})+", value):
@@ -86,7 +95,24 @@ def quote_text(name: str, value: str, multirun: bool) -> str:
         items = split_paths(value) if name in PATHS else value.split(",")
     if name in PATHS:
         items = [str(Path(item).expanduser()) if item.startswith("~/") else item for item in items]
-    return ",".join(QuotedString(escape(item), Quote.single).with_quotes() for item in items)
+    return ",".join(map(quoted, items))
+
+
+def quoted(text: str) -> str:
+    return QuotedString(escape(text), Quote.single).with_quotes()
+
+
+def quote_names(value: str, multirun: bool) -> str:
+    """A list of names, each meaning just what it says. One with a comma in it needs quotes of its own."""
+    lists = value[1:-1].split("],[") if multirun else [value[1:-1]]
+    items = (re.findall(rf"\s*({QUOTED}(?=\s*(?:,|$))|[^,]+)", each) for each in lists)
+    return ",".join("[" + ",".join(quoted(unquote(name.strip())) for name, _ in names) + "]" for names in items)
+
+
+def combine(names: list[str]) -> list[str]:
+    """condition=[A,B]: each condition's settings go under its name."""
+    parts = [f"+condition@condition.{name}={name}" for name in names]
+    return ["++condition.name=combined", *parts]
 
 
 def split_paths(value: str) -> list[str]:

@@ -1,7 +1,6 @@
 """Processes that torchrun or srun started."""
 
 import os
-import subprocess
 
 
 def outside_size() -> int:
@@ -21,9 +20,11 @@ def adopt_srun() -> None:
     environment = os.environ
     if "LOCAL_RANK" in environment:
         return
-    hosts = ["scontrol", "show", "hostnames", environment["SLURM_STEP_NODELIST"]]
     if "MASTER_ADDR" not in environment:
-        environment["MASTER_ADDR"] = subprocess.check_output(hosts, text=True).split()[0]
+        # Only its parser of node lists: the class reads the allocation's nodes, and a step may run on fewer.
+        from lightning.fabric.plugins.environments import SLURMEnvironment
+
+        environment["MASTER_ADDR"] = SLURMEnvironment.resolve_root_node_address(environment["SLURM_STEP_NODELIST"])
     environment.setdefault("MASTER_PORT", str(15_000 + int(environment["SLURM_JOB_ID"]) % 10_000))
     names = {"RANK": "PROCID", "LOCAL_RANK": "LOCALID", "NODE_RANK": "NODEID", "WORLD_SIZE": "STEP_NUM_TASKS"}
     environment.update({name: environment[f"SLURM_{slurm}"] for name, slurm in names.items()})

@@ -4,7 +4,9 @@ import os
 import re
 
 from fmrun.cli.app import call_hydra
-from fmrun.cli.help import SUMMARIES
+from fmrun.cli.configs import register
+from fmrun.cli.task import register_resolvers
+from fmrun.settings import COMMANDS
 
 
 def complete(words: list[str]) -> None:
@@ -13,8 +15,10 @@ def complete(words: list[str]) -> None:
         typed = re.fullmatch(r"(\s*\S+)\s*(\S*)(.*)", os.environ.get("COMP_LINE", "fmrun"), re.DOTALL)
         assert typed
         program, command, rest = typed.groups()
-        if not rest or command not in SUMMARIES:
-            print(" ".join(name for name in SUMMARIES if name.startswith(command) and not rest))
+        if not rest or command not in COMMANDS:
+            print(" ".join(name for name in COMMANDS if name.startswith(command) and not rest))
             return
         os.environ["COMP_LINE"] = program + rest
+    register(command)
+    register_resolvers()
     call_hydra(command, ["--shell-completion", *words], lambda config: None)

@@ -1,25 +1,26 @@
-"""Help, read from the config files, so that it can't disagree with them."""
+"""Help, from the same declarations that the commands run on."""
 
+import inspect
+import json
 import re
 from collections.abc import Iterator
-from importlib.resources import files
 from pathlib import Path
 
-CONF = Path(str(files("fmrun.conf")))
-SUMMARIES = {
-    "train": "Train a flow",
-    "sample": "Draw samples from a model",
-    "eval": "Measure quality against the number of evaluations (NFE)",
-    "reflow": "Straighten a model, so that one to four steps suffice",
-    "tune": "Fit a few-step solver to a model",
-    "report": "Turn a folder of runs into one page, with tables and figures",
-    "import": "Convert a diffusers DDPM into a flow",
-    "export": "Write a model as safetensors, for sharing",
-}
+import yaml
+
+from fmrun.options import CONF
+from fmrun.settings import COMMANDS
+from fmrun.settings.job import EVERY_COMMAND_TAKES, JobSettings
+
+CONFIG_DIR = r"(?:--config-dir|-cd)[=\0]([^\0]*)"
+
+
+def summary(command: str) -> str:
+    return inspect.cleandoc(COMMANDS[command].__doc__ or "").splitlines()[0]
 
 
 def overview() -> str:
-    commands = "\n".join(f"  {name:<8}{summary}" for name, summary in SUMMARIES.items())
+    commands = "\n".join(f"  {name:<8}{summary(name).partition('.')[0]}" for name in COMMANDS)
     return f"""\
 fmrun runs experiments in flow matching, stochastic interpolants and rectified flow.
 
@@ -35,30 +36,60 @@ Examples:
 `fmrun COMMAND --help` lists its options. For tab completion: eval "$(fmrun -sc install=bash)\""""
 
 
-def command_help(command: str) -> str:
-    text = (CONF / f"{command}.yaml").read_text(encoding="utf-8")
-    examples = re.findall(r"^# (fmrun .*)", text, re.MULTILINE)
-    # A later file's default replaces an earlier one's.
-    entries = {key: (kind, line) for kind, key, line in read(command)}.values()
-    groups, settings = ([line for kind, line in entries if kind == wanted] for wanted in ("group", "setting"))
-    sections = {"Examples": examples, "Choices, the default first": groups, "Settings, with their defaults": settings}
-    body = "".join(
-        f"\n{title}:\n" + "".join(f"  {line}\n" for line in lines) for title, lines in sections.items() if lines
-    )
+def keys(command: str) -> list[str]:
+    own = COMMANDS[command]
+    return [*own.model_fields, *own.takes, *EVERY_COMMAND_TAKES]
+
+
+def command_help(command: str, words: list[str]) -> str:
+    """`words` are the rest of the command line, which may choose options."""
+    own = COMMANDS[command]
+    fields, groups = JobSettings.model_fields | own.model_fields, JobSettings.groups() | own.groups()
+    roots = [CONF, *map(Path, re.findall(CONFIG_DIR, "\0".join(words)))]
+    typed = dict(word.split("=", 1) for word in words if "=" in word)
+    folders = {key: groups[key].folder for key in keys(command) if key in groups}
+    folders |= {"experiment": "experiment"} if "architecture" in folders else {}
+
+    chosen = {key: groups[key].default if key in groups else None for key in folders}
+    for key in reversed(folders):  # an experiment may choose the dataset, and that the architecture
+        chosen[key] = typed.get(key, chosen[key])
+        for file in files_of(folders[key], chosen[key], roots):
+            chosen |= dict(re.findall(r"^ *- override /(\w+): (\w+)", file.read_text("utf-8"), re.MULTILINE))
+
+    sections = {
+        "Examples": re.findall(r"fmrun .*", own.__doc__ or ""),
+        "Choices, the current one first": [
+            line for key, folder in folders.items() for line in describe_group(key, folder, chosen[key], roots)
+        ],
+        "Settings, with their defaults": [
+            describe(key, fields[key].default, fields[key].description) for key in keys(command) if key not in groups
+        ],
+    }
+    body = "".join(f"\n{title}:\n" + "".join(f"  {line}\n" for line in lines) for title, lines in sections.items())
     return (
-        f"fmrun {command}: {SUMMARIES[command]}.\n{body}\n"
-        "A choice has settings of its own, such as dataset.path; --cfg job shows them all.\n"
+        f"fmrun {command}: {summary(command)}\n{body}\n"
+        "Make a choice beside --help to see its own settings, as in: fmrun train dataset=table --help\n"
         "-m sweeps over values separated by commas. --config-dir DIR adds choices of your own."
     )
 
 
-def read(name: str) -> Iterator[tuple[str, str, str]]:
-    """(kind, key, help) for the groups and settings of a config file and its includes, but not chained stages."""
-    for line in (CONF / f"{name}.yaml").read_text(encoding="utf-8").splitlines():
-        if include := re.fullmatch(r"  - /?([a-z][\w/]*)(@_here_)?", line):
-            yield from read(include[1])
-        elif group := re.fullmatch(r"  - /?(?:source@)?(\w+): (\w+)", line):
-            options = {path.stem for path in (CONF / group[1]).glob("*.yaml")} - {group[2]}
-            yield "group", group[1], f"{group[1]:<14}{', '.join([group[2], *sorted(options)])}"
-        elif setting := re.fullmatch(r"(\w+): (.*?)  # (.*)", line):
-            yield "setting", setting[1], f"{setting[1] + '=' + setting[2].replace(' ', ''):<27} {setting[3]}"
+def files_of(folder: str, name: str | None, roots: list[Path]) -> list[Path]:
+    return [file for root in roots if name and (file := root / folder / f"{name}.yaml").is_file()]
+
+
+def describe_group(key: str, folder: str, chosen: str | None, roots: list[Path]) -> Iterator[str]:
+    others = sorted({file.stem for root in roots for file in (root / folder).glob("*.yaml")} - {chosen})
+    yield f"{key:<14}{', '.join([chosen or 'null', *others])}"
+    # A built-in dataset's settings are declared where it is a source.
+    found = files_of("source" if folder == "dataset" else folder, chosen, roots) or files_of(folder, chosen, roots)
+    for file in found[:1] if folder != "experiment" else ():
+        text = file.read_text("utf-8")
+        comments = dict(re.findall(r"^(\w+): .*?  # (.*)", text, re.MULTILINE))
+        for name, value in (yaml.safe_load(text) or {}).items():
+            if name not in ("name", "_target_", "defaults"):
+                yield "  " + describe(f"{key}.{name}", value, comments.get(name), width=25)
+
+
+def describe(key: str, default: object, help: str | None, width: int = 27) -> str:
+    value = default if isinstance(default, str) else json.dumps(default, separators=(",", ":"), default=str)
+    return f"{f'{key}={value}':<{width}} {help or ''}".rstrip()

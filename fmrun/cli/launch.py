@@ -18,11 +18,13 @@ from typing import Any
 
 from fmrun import signals
 from fmrun.cli import cluster
-from fmrun.cli.resume import RESUMABLE_COMMANDS
+from fmrun.console import outlive_readers
 from fmrun.errors import Interrupted, UserError, require
 from fmrun.runs.failures import LOWER_MEMORY, explain
-from fmrun.runs.folder import suggest
+from fmrun.runs.folder import CONFIG
 from fmrun.runs.job import Job
+from fmrun.settings import COMMANDS
+from fmrun.settings.shared import Optimization
 
 GRACE_SECONDS = 5
 
@@ -46,16 +48,16 @@ def launch(job: Job) -> float | None:
     except Interrupted as stop:
         if signals.under_submitit() and stop.signal == signal.SIGUSR2:
             signal.raise_signal(signal.SIGUSR2)  # the work is saved, so submitit's handler may now requeue it
-        if job.command in RESUMABLE_COMMANDS and not job.sweep and (job.out / "config.yaml").exists():
-            stop.add_note(f"To continue: {job.trusting(suggest(job.command, 'resume', job.out))}")
+        if not job.sweep and (job.out / CONFIG).exists():
+            stop.add_note(f"To continue: {job.continuation()}")
         raise
 
 
 def run_workers(job: Job) -> float | None:
     # Workers fork from a server that has done the slow imports: once for all ranks, and for all of a sweep's jobs.
     spawn = multiprocessing.get_context("forkserver")
-    trains = {"train", "reflow"} & {job.command, *job.shared.then}
-    spawn.set_forkserver_preload(["fmrun.runs.chain", *["fmrun.training.fit"] * bool(trains)])
+    trains = any(issubclass(COMMANDS[name], Optimization) for name in (job.command, *job.shared.then))
+    spawn.set_forkserver_preload(["fmrun.runs.chain", "fmrun.training.fit"] if trains else ["fmrun.runs.chain"])
     workers: dict[Connection, Any] = {}
 
     def forward(number: int) -> None:
@@ -121,6 +123,7 @@ def work(job: Job, rank: int, meeting: str, report: Connection) -> None:
     os.environ["FMRUN_RENDEZVOUS"] = meeting
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # these processes have no reason to listen further
+    outlive_readers()
     threading.Thread(target=follow_parent, daemon=True).start()
     result: object
     try:

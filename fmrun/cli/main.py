@@ -4,14 +4,17 @@ import difflib
 import gc
 import sys
 
-from fmrun.cli.help import SUMMARIES, command_help, overview
+from fmrun.cli.help import command_help, overview
+from fmrun.console import outlive_readers
 from fmrun.errors import Interrupted, UserError
 from fmrun.runs.failures import explain
+from fmrun.settings import COMMANDS
 
 
 def main() -> None:
     # Importing torch makes a million objects. Searching them for garbage, then and at exit, costs a second.
     gc.set_threshold(30_000)
+    outlive_readers()
     status = run(sys.argv[1:])
     gc.freeze()
     sys.exit(status)
@@ -33,7 +36,7 @@ def run(arguments: list[str]) -> int:
 def dispatch(arguments: list[str]) -> int:
     command, *rest = arguments or ["--help"]
     if command in ("-h", "--help", "help"):
-        print(command_help(rest[0]) if rest and rest[0] in SUMMARIES else overview())
+        print(command_help(rest[0], rest[1:]) if rest and rest[0] in COMMANDS else overview())
     elif command == "--version":
         from importlib.metadata import version
 
@@ -42,11 +45,11 @@ def dispatch(arguments: list[str]) -> int:
         from fmrun.cli.completion import complete
 
         complete(rest)
-    elif command not in SUMMARIES:
-        close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(command, SUMMARIES, 1))
-        raise UserError(f"There is no command {command!r}.{close} The commands are {', '.join(SUMMARIES)}.")
+    elif command not in COMMANDS:
+        close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(command, COMMANDS, 1))
+        raise UserError(f"There is no command {command!r}.{close} The commands are {', '.join(COMMANDS)}.")
     elif "-h" in rest or "--help" in rest:
-        print(command_help(command))
+        print(command_help(command, rest))
     else:
         from fmrun.cli.app import run_command
 

@@ -4,23 +4,26 @@ import difflib
 import re
 from pathlib import Path
 
-from fmrun.cli.help import CONF, read
+from fmrun.cli.help import keys
 from fmrun.errors import require
+from fmrun.options import CONF
 from fmrun.runs.job import Job
 
-MAKING_SAMPLES = {"nfe", "solver", "solvers", "grid", "shift", "straighten", "guidance", "guidance_interval"}
+MAKING_SAMPLES = {"nfe", "solver", "solvers", "grid", "shift", "straighten", "guider", "guidance", "guidance_interval"}
 NEEDING_A_MODEL = MAKING_SAMPLES | {"precision", "reference_nfe", "geometry", "likelihood"}
 
 
-def refuse_idle(typed: list[str], job: Job) -> None:
+def refuse_idle(job: Job) -> None:
     """A setting that would be accepted and then ignored."""
     used = {*job.shared.then, *["eval"] * bool(getattr(job.settings, "eval_every", None))}
-    for key in typed:
+    for key in job.typed:
         stage, *rest = key.lstrip("+").split(".")
         settings, name = (job.chained[stage], rest[0]) if stage in job.chained and rest else (job.settings, stage)
         require(stage not in job.chained or stage in used, f"{key} has no effect without then=[{stage}].")
         if getattr(settings, "samples", None):
             require(name not in NEEDING_A_MODEL, f"{key} doesn't apply to samples=, which are made already.")
+        if key == "dataset" and job.command == "tune":
+            require(job.shared.then, "dataset has no effect on tune, which fits a solver to the model alone.")
         if name == "pair_share":
             require(getattr(settings, "minutes", None), f"{key} divides minutes=, which isn't set.")
 
@@ -36,11 +39,10 @@ def shorten(error: Exception, command: str) -> str:
     message = str(error).partition("Config search path")[0].strip()
     if unknown := re.match(r"Could not override '([^']+)'", message):
         key = unknown[1]
-        known = [name for _, name, _ in read(command)]
-        close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(key, known, 1))
+        close = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(key, keys(command), 1))
         if "." in key:
-            close = f" The chosen {key.rpartition('.')[0]} doesn't have it; --cfg job shows what it has."
-        elif command != "train" and key in [name for _, name, _ in read("train")]:
+            close = f" The chosen {key.rpartition('.')[0]} doesn't have it; --help shows what it has."
+        elif command != "train" and key in keys("train"):
             close = " A model's settings come from its checkpoint."
         return f"fmrun {command} has no setting {key!r}.{close} See `fmrun {command} --help`."
     if missing := re.search(r"Could not find '(\w+)/(.*)'", message):

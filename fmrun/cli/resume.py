@@ -9,9 +9,7 @@ from fmrun.cli.arguments import Arguments, escape, unquote
 from fmrun.errors import require
 from fmrun.model.trust import refuse_code
 from fmrun.runs import folder
-from fmrun.runs.settings import absolute
-
-RESUMABLE_COMMANDS = ("train", "reflow", "tune", "import")
+from fmrun.settings.base import absolute
 
 
 def stored_config(command: str, arguments: Arguments) -> str:
@@ -49,7 +47,9 @@ def stored_config(command: str, arguments: Arguments) -> str:
         choice, was = overrides.pop(key), flat[f"{key}.name"]
         require(choice in (was, "auto"), f"{key}={choice} (was {was}) can't change on resuming.")
     require("experiment" not in overrides, "The run's settings include its experiment's. Leave out experiment=.")
-    ConfigStore.instance().store("resumed", {"defaults": ["job", "_self_"], **as_text(stored)})
+    ConfigStore.instance().store(
+        "resumed", {"defaults": ["job", {"logger": "csv"}, "_self_"], "trust": False, **as_text(stored)}
+    )
     return "resumed"
 
 

@@ -53,14 +53,14 @@ class Sweep:
         return self.out / (safe or "job")
 
     def attempt(self, command: str, out: Path, work: Callable[[], float | None]) -> float:
-        """Run a job and return its objective. A failure is recorded, and scores infinity."""
+        """Run a job and return its score. A failure is recorded, and scores infinity."""
         outcome = {"name": out.name, "status": "interrupted", "detail": ""}
         if cluster.is_main():
             print(f"\n[{out.name}]", flush=True)
         try:
-            objective = work()
-            outcome |= {"status": "finished", "detail": "" if objective is None else f"objective {objective:.4g}"}
-            return math.nan if objective is None else objective
+            score = work()
+            outcome |= {"status": "finished", "detail": "" if score is None else f"score {score:.4g}"}
+            return math.nan if score is None else score
         except Exception as error:
             message = explain(error)
             print(f"fmrun: {message}" if message else traceback.format_exc(), file=sys.stderr, flush=True)

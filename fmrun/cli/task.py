@@ -11,11 +11,11 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue
 
 from fmrun.cli import cluster
-from fmrun.cli.help import CONF
 from fmrun.cli.launch import launch
 from fmrun.cli.mistakes import refuse_idle
 from fmrun.cli.sweep import Sweep
 from fmrun.errors import UserError, require
+from fmrun.options import CONF, as_stored
 from fmrun.runs import folder
 from fmrun.runs.job import Job
 
@@ -37,21 +37,24 @@ class Task:
 
     def __call__(self, config: DictConfig) -> float | None:
         register_resolvers()
-        # A console script doesn't search the working directory, where a user's own classes are.
-        folders = [str(path.absolute()) for path in (Path(), self.config_dir) if path]
-        sys.path += [path for path in folders if path not in sys.path]
         hydra_config = HydraConfig.get()
-        if hydra_config.mode == RunMode.MULTIRUN:
-            taken = (self.sweep.out / folder.RECORD).exists()
-            require(not taken, f"out={self.sweep.out} holds a run, not a sweep. Choose another.")
-            out = self.sweep.folder(hydra_config)
-            return self.sweep.attempt(self.command, out, lambda: launch(self.job(config, out)))
+        if hydra_config.mode != RunMode.MULTIRUN:
+            return self.run_single(config)
+        taken = (self.sweep.out / folder.RECORD).exists()
+        require(not taken, f"out={self.sweep.out} holds a run, not a sweep. Choose another.")
+        out = self.sweep.folder(hydra_config)
+        return self.sweep.attempt(self.command, out, lambda: launch(self.job(config, out)))
+
+    def run_single(self, config: DictConfig) -> float | None:
         job = self.job(config)
         if not job.continues and cluster.outside_size() == 1:
-            folder.require_empty(job.out)
+            folder.require_free(job.out, job.command)  # now, and not after torch has been imported
         return launch(job)
 
     def job(self, config: DictConfig, out: Path | None = None) -> Job:
+        # A console script doesn't search the working directory, where a user's own classes are.
+        folders = [str(path.absolute()) for path in (Path(), self.config_dir) if path]
+        sys.path += [path for path in folders if path not in sys.path]
         try:
             values = cast(dict[str, Any], OmegaConf.to_container(config, resolve=True, throw_on_missing=True))
         except MissingMandatoryValue as error:
@@ -60,8 +63,9 @@ class Task:
             if "solvers" in settings:
                 settings["solvers"] = [self.solver(name) for name in settings["solvers"]]
         values |= {"out": str(out)} if out else {}
-        job = Job.of(self.command, values, self.argv, self.sweep.out.name if out else None)
-        refuse_idle(self.typed, job)
+        sweep = self.sweep.out.name if out else None
+        job = Job.of(self.command, values, argv=self.argv, typed=self.typed, sweep=sweep, config_dir=self.config_dir)
+        refuse_idle(job)
         return job
 
     def solver(self, name: Any) -> Any:
@@ -70,4 +74,4 @@ class Task:
         files = [file for root in (CONF, self.config_dir) if root for file in root.glob("solver/*.yaml")]
         found = [file for file in files if file.stem == name]
         require(found, f"There is no solver {name!r}. See `fmrun eval --help`.")
-        return OmegaConf.to_container(OmegaConf.load(found[0]))
+        return as_stored("solver", cast(dict[str, Any], OmegaConf.to_container(OmegaConf.load(found[0]))))

@@ -1,44 +1,64 @@
 """fmrun export."""
 
 import shutil
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from fmrun.model.checkpoint import Checkpoint
-from fmrun.model.registry import Options
+from fmrun.model.fitted import SOLVERS
+from fmrun.model.parts import with_parts_copied
+from fmrun.model.spec import Spec
+from fmrun.options import REQUIRED, Options, declaration
 from fmrun.runs.folder import shown, suggest
-from fmrun.runs.settings import ExportSettings
-from fmrun.runs.stage import Context, Result
+from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
+from fmrun.settings.files import ExportSettings
 
 
-class Export:
+class Export(Stage):
+    """An export is for sharing, so it holds no training captions and names none of the user's files."""
+
     def __init__(self, settings: ExportSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
-        self.outcome = self.model = context.given
-        self.input = self.model.id
+        self.outcome = self.model = model = context.given
+        self.input, spec = model.id, model.spec
+        self.spec = replace(
+            spec,
+            condition=without(spec.condition, model.condition.private),
+            dataset=public(spec.dataset),
+            source=spec.source and spec.source | {"dataset": public(spec.source["dataset"])},
+        )
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         self.world.once(lambda: self.write(out))
+        # Without its data or its captions, a model may have to be told what to start from or to draw.
+        model = self.model
+        if (self.spec.source and not self.spec.source["dataset"]) or model.condition.typical() is None:
+            needs = [*model.condition.accepts, *(["start"] if self.spec.source else [])]
+            self.world.say(f"To sample from it, give {' and '.join(f'{key}=' for key in needs) or 'dataset='}.")
+            return Result()
         self.world.say(f"In Python: import fmrun; fmrun.load({str(shown(out))!r}).sample(16)")
         return Result(suggestions=[suggest("sample", "ckpt", out)])
 
     def write(self, out: Path) -> None:
-        """An export is for sharing, so it holds no training captions and no paths to private data."""
-        model, spec = self.model, self.model.spec
-        spec = replace(
-            spec,
-            condition={key: value for key, value in spec.condition.items() if key != "prompts"},
-            dataset=public(spec.dataset),
-            source=spec.source and spec.source | {"dataset": public(spec.source["dataset"])},
-        )
+        model, spec = self.model, Spec(**with_parts_copied(asdict(self.spec), out))
         replace(Checkpoint.of(spec, model.network.state_dict()), id=model.id).export(out)
-        for solver in model.fitted(1.0, (0.0, 1.0)).folder.glob(f"{model.id}-*.json"):
-            (out / "solvers").mkdir(exist_ok=True)
-            shutil.copyfile(solver, out / "solvers" / solver.name)
+        for solver in model.fitted_solvers().folder.glob(f"{model.id}-*.json"):
+            (out / SOLVERS).mkdir(exist_ok=True)
+            shutil.copyfile(solver, out / SOLVERS / solver.name)
+
+
+def without(options: Options, keys: Collection[str]) -> Options:
+    kept = {key: value for key, value in options.items() if key not in keys}
+    return {key: without(value, keys) if isinstance(value, dict) else value for key, value in kept.items()}
 
 
 def public(dataset: Options | None) -> Options | None:
-    if dataset is None or dataset["name"] in ("folder", "array", "table"):
+    """Only data that anyone has by its name."""
+    if dataset is None or "_target_" in dataset or declaration("dataset", dataset["name"]).get("path") == REQUIRED:
         return None
     return dataset | {"path": None} if "path" in dataset else dataset
+
+
+plan = Export

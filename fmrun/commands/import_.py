@@ -7,14 +7,14 @@ from fmrun.data.codecs import Pixels
 from fmrun.data.pretrained.hub import load_frozen, loading, locate
 from fmrun.errors import require
 from fmrun.model.checkpoint import LAST, Checkpoint
+from fmrun.model.data import read
 from fmrun.model.model import Model
 from fmrun.model.preview import preview
-from fmrun.model.registry import build
 from fmrun.model.spec import Spec
 from fmrun.runs.folder import suggest
-from fmrun.runs.settings import ImportSettings
-from fmrun.runs.stage import Context, Result
+from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
+from fmrun.settings.files import ImportSettings
 from fmrun.training.curves import write_rows
 
 PIPELINES = ("DDPMPipeline", "DDIMPipeline", "PNDMPipeline")
@@ -24,7 +24,9 @@ PHOTOGRAPH_SPREAD = 0.27
 TARGETS: dict[str, Any] = {"epsilon": "noise", "v_prediction": "v", "sample": "data"}
 
 
-class Import:
+class Import(Stage):
+    outcome: Model
+
     def __init__(self, settings: ImportSettings, context: Context) -> None:
         self.settings, self.world, self.input = settings, context.world, None
         unet, scheduler = download(settings.model)
@@ -33,7 +35,7 @@ class Import:
         require(size, f"model={settings.model!r} doesn't state its sample_size.")
         height, width = (size, size) if isinstance(size, int) else size
         dataset = context.job.shared.dataset
-        data = dataset and build("dataset", dataset)
+        data = read("dataset", dataset) if dataset else None
         spec = Spec(
             shape=[channels, height, width],
             architecture={"name": "diffusers", "config": config, "train_steps": len(scheduler.alphas_cumprod)},
@@ -41,13 +43,13 @@ class Import:
             target=TARGETS[scheduler.config.prediction_type],
             gaussian=True,
             variances=None,
-            codec=Pixels([127.5], [127.5], (height, width, channels)).state(),
+            modality={"name": "pictures", "codec": Pixels([127.5], [127.5], (height, width, channels)).state()},
             spread=round(PHOTOGRAPH_SPREAD * (channels * height * width) ** 0.5, 1),
             dataset=dataset,
         )
-        network = spec.network()
+        network: Any = spec.build_network()
         network.unet.load_state_dict(unet.state_dict())
-        self.outcome = Model(spec, network.to(self.world.device).eval(), self.world.device, given_data=data or None)
+        self.outcome = Model(spec, network.to(self.world.device).eval(), self.world.device, given_data=data)
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         def write() -> None:
@@ -84,3 +86,6 @@ def download(name: str) -> tuple[Any, Any]:
         supported(scheduler.config.prediction_type in TARGETS, f"predicts {scheduler.config.prediction_type}")
         unet = load_frozen(diffusers.UNet2DModel, model, subfolder=folders[0] or None, low_cpu_mem_usage=False)
     return unet, scheduler
+
+
+plan = Import

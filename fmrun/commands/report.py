@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from fmrun.errors import require
-from fmrun.runs.settings import ReportSettings
-from fmrun.runs.stage import Context, Result
+from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
+from fmrun.settings.files import ReportSettings
 
 
-class Report:
+class Report(Stage):
     input = outcome = None
 
     def __init__(self, settings: ReportSettings, context: Context) -> None:
@@ -20,3 +20,6 @@ class Report:
 
         page = self.world.once(lambda: report(self.runs, out))
         return Result(suggestions=[f"open {page.as_uri()} in a browser"])
+
+
+plan = Report

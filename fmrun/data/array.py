@@ -11,8 +11,8 @@ from fmrun.data.chunks import chunks, map_array
 from fmrun.data.dataset import Dataset
 from fmrun.data.layouts import arrange, is_pictures
 from fmrun.data.messages import listed, notify
-from fmrun.data.room import require_memory
 from fmrun.errors import UserError, require
+from fmrun.limits import require_memory
 
 
 def read_array(path: str, holdout: float, layout: str | None = None, rules: int = 2) -> Dataset:

@@ -1,7 +1,7 @@
 """Maps between a dataset's own units and the centred, unit-variance space that models work in."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from fmrun.data.chunks import chunks
-from fmrun.errors import UserError, require
+from fmrun.errors import require
 
 VALUES_TO_FIT_PIXELS = 2**23
+NEGLIGIBLE_ROUNDING = 1e-4  # of a feature's deviation
 
 
 class Codec(Protocol):
@@ -23,7 +24,7 @@ class Codec(Protocol):
         """Rows in their own units -> float32 in model space, where pictures are (n, C, H, W)."""
 
     def decode(self, x: Tensor) -> Tensor:
-        """Model space -> own units: uint8 (n, H, W, C) for pictures, else float64."""
+        """Model space -> own units: uint8 (n, H, W, C) for pictures, else float32 where that holds them, or float64."""
 
     @property
     def log_jacobian(self) -> float:
@@ -47,6 +48,16 @@ class Constant:
         return self.copies[x.device]
 
 
+def float32_holds(mean: np.ndarray, scale: np.ndarray) -> bool:
+    """Whether rounding to float32 is negligible beside every feature's spread, and leaves constants as they are."""
+    limits = np.finfo(np.float32)
+    reach = np.abs(mean) + 10 * scale
+    if (reach > float(limits.max) / 1e6).any():
+        return False
+    spacing = np.maximum(reach, float(limits.tiny)) * float(limits.eps) / 2
+    return bool(np.where(scale > 0, spacing <= NEGLIGIBLE_ROUNDING * scale, mean.astype(np.float32) == mean).all())
+
+
 class Standardize:
     """(x - mean) / scale in float64. A scale of 0 marks a constant, which decodes to exactly its mean.
 
@@ -65,6 +76,7 @@ class Standardize:
         self.scale = Constant(np.array(scale, np.float64))
         self.divisor = Constant(np.where(self.scale.values > 0, self.scale.values, np.inf))
         self.columns, self.label_column, self.repeats = tuple(columns), label_column, repeats
+        self.dtype = torch.float32 if float32_holds(self.mean.values, self.scale.values) else torch.float64
 
     @classmethod
     def fit(cls, x: np.ndarray, rows: np.ndarray, columns: Sequence[str] = (), label_column: str | None = None) -> Self:
@@ -85,7 +97,7 @@ class Standardize:
         return x.contiguous(memory_format=torch.channels_last) if x.ndim == 4 else x
 
     def decode(self, x: Tensor) -> Tensor:
-        return x.double() * self.scale.beside(x) + self.mean.beside(x)
+        return (x.double() * self.scale.beside(x) + self.mean.beside(x)).to(self.dtype)
 
     @property
     def log_jacobian(self) -> float:
@@ -153,14 +165,6 @@ class Pixels:
 
 
 def restore_codec(state: dict[str, Any]) -> Codec:
-    options = {key: value for key, value in state.items() if key != "name"}
-    match state["name"]:
-        case "standardize":
-            return Standardize(**options)
-        case "pixels":
-            return Pixels(**options)
-        case "latent":
-            from fmrun.data.pretrained.latents import Latent
-
-            return Latent(**options)
-    raise UserError(f"This version of fmrun has no codec {state['name']!r}. Upgrade fmrun.")
+    kinds: dict[str, Callable[..., Codec]] = {"standardize": Standardize, "pixels": Pixels}
+    require(state["name"] in kinds, f"This version of fmrun has no codec {state['name']!r}. Upgrade fmrun.")
+    return kinds[state["name"]](**{key: value for key, value in state.items() if key != "name"})

@@ -4,8 +4,8 @@ import numpy as np
 
 from fmrun.data.chunks import chunks
 from fmrun.data.messages import notify
-from fmrun.data.room import require_memory
 from fmrun.errors import require
+from fmrun.limits import require_memory
 
 CHANNEL_COUNTS = (1, 3, 4)
 MOST_CHANNELS = max(CHANNEL_COUNTS)

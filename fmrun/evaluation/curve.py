@@ -5,19 +5,13 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from fmrun.errors import require
-from fmrun.model.choice import (
-    AUTO,
-    MOST_STRAIGHTENED_NFE,
-    Choice,
-    Method,
-    as_asked,
-    best_on_path,
-    can_straighten,
-    fixed,
-)
+from fmrun.flow.choice import MOST_STRAIGHTENED_NFE, SolverRequest, is_curved
+from fmrun.flow.guidance import Guide
+from fmrun.flow.sampler import Sampler
 from fmrun.model.model import Model
-from fmrun.model.registry import Options, build
-from fmrun.runs.settings import EvalSettings, Solving
+from fmrun.options import Options, build, values_of
+from fmrun.runs.solving import guide_of, request_of
+from fmrun.settings.eval import EvalSettings
 
 CHEAP_CURVE, COSTLY_CURVE = [1, 2, 4, 8, 16, 32, 64], [1, 2, 4, 8, 32]
 
@@ -28,50 +22,36 @@ class CurvePoint:
 
     solver: str
     options: str  # what else tells its curve from others of that solver
-    choice: Choice
+    sampler: Sampler
     guidance: float
-
-
-def method_of(settings: Solving, solver: dict) -> Method:
-    return Method(solver, settings.grid, settings.shift, settings.straighten)
-
-
-def mean(total: int, n: int) -> float:
-    return total // n if total % n == 0 else round(total / n, 2)
 
 
 def plan_curve(settings: EvalSettings, model: Model, usual: list[int]) -> list[CurvePoint]:
     """Each solver at each NFE that it can spend."""
-    nfes = sorted(set(settings.nfe or ([model.spec.distilled] if model.spec.distilled else usual)))
+    nfes = sorted(set(settings.nfe or ([model.objective.nfe] if model.objective.nfe else usual)))
     points, spent = [], set[int | None]()
     for solver, guidance in product(settings.solvers or [settings.solver], settings.guidance):
-        model.check_guidance(guidance)
-        method, usable = method_of(settings, solver), spendable(solver, nfes)
-        choices = [model.choose(method, nfe, guidance, settings.guidance_interval) for nfe in usable]
-        interval = settings.guidance_interval if guidance != 1 else (0, 1)
-        if any(choice.fitted for choice in choices):
-            points += [CurvePoint("tuned", describe(method, interval), choice, guidance) for choice in choices]
-        elif solver == AUTO.solver and can_straighten(model.spec, model.flow()):
-            for asked, choice in curved_path_choices(method, nfes, model):
-                points.append(CurvePoint("auto", describe(asked, interval), choice, guidance))
-        else:
-            points += [CurvePoint(solver["name"], describe(method, interval), choice, guidance) for choice in choices]
-        spent.update(usable)
+        guide = guide_of(settings, guidance)
+        model.require_guidable(guide)
+        requests = [request_of(settings, solver, nfe) for nfe in spendable(solver, nfes)]
+        name = "tuned" if any(model.sampler(request, guide).is_fitted for request in requests) else solver["name"]
+        for request, made in on_both_paths(requests, model) if name == "auto" else zip(requests, requests, strict=True):
+            options = describe(request, settings, guide)
+            points.append(CurvePoint(name, options, model.sampler(made, guide), guidance))
+        spent.update(request.nfe for request in requests)
     missed = sorted(set(settings.nfe or ()) - spent)
     require(not missed, f"None of the solvers can spend exactly nfe={missed}. Leave that out, or add euler.")
     return points
 
 
-def curved_path_choices(method: Method, nfes: list[int], model: Model) -> Iterator[tuple[Method, Choice]]:
-    """`sample` straightens a few steps only after OT. Every coupling gets both ways, or OT would take the credit."""
-    spec, flow = model.spec, model.flow()
-    curves = [(method, nfes)]
-    if method.straighten is None:
-        curves.append((replace(method, straighten=True), [nfe for nfe in nfes if nfe <= MOST_STRAIGHTENED_NFE]))
-    for asked, budgets in curves:
-        for nfe in budgets:
-            best = best_on_path(nfe, spec, flow, bool(asked.straighten))
-            yield asked, fixed(as_asked(best, asked), nfe, spec, flow)
+def on_both_paths(requests: list[SolverRequest], model: Model) -> Iterator[tuple[SolverRequest, SolverRequest]]:
+    """(as named, as made). `sample` straightens only after OT, so every coupling gets both, or OT would take the credit."""
+    choosing = requests[0].straighten is None and is_curved(model.flow()) and not model.objective.why_no_flow
+    for request in requests:
+        yield request, replace(request, straighten=False) if choosing else request
+    for request in requests if choosing else ():
+        if (request.nfe or 0) <= MOST_STRAIGHTENED_NFE:
+            yield (straightened := replace(request, straighten=True)), straightened
 
 
 def spendable(solver: Options, nfes: list[int]) -> list[int] | list[None]:
@@ -82,7 +62,10 @@ def spendable(solver: Options, nfes: list[int]) -> list[int] | list[None]:
     return [nfe for nfe in nfes if nfe % cost == 0] or nfes[:1]
 
 
-def describe(method: Method, interval: tuple[float, float]) -> str:
-    asked = method.solver | vars(method) | {"guidance_interval": None if interval == (0, 1) else list(interval)}
-    shown = (key for key in asked if key not in ("name", "_target_", "solver") and asked[key] is not None)
-    return " ".join(f"{key}={asked[key]}" for key in shown)
+def describe(request: SolverRequest, settings: EvalSettings, guide: Guide) -> str:
+    asked = values_of(request.solver) | {"grid": request.grid, "shift": request.shift, "straighten": request.straighten}
+    if guide.key and settings.guidance_interval != (0, 1):
+        asked["guidance_interval"] = list(settings.guidance_interval)
+    if settings.guider["name"] != "cfg":
+        asked |= {"guider": settings.guider["name"], **values_of(settings.guider)}
+    return " ".join(f"{key}={value}" for key, value in asked.items() if value is not None)

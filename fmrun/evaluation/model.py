@@ -1,8 +1,6 @@
 """fmrun eval, of a model."""
 
-import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from statistics import fmean
@@ -12,40 +10,41 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fmrun.conditions import Values
 from fmrun.errors import require
-from fmrun.evaluation.curve import CHEAP_CURVE, COSTLY_CURVE, CurvePoint, mean, plan_curve
+from fmrun.evaluation.curve import CHEAP_CURVE, COSTLY_CURVE, CurvePoint, plan_curve
 from fmrun.evaluation.findings import UNKNOWN_SPLIT
 from fmrun.evaluation.geometry import check_likelihood, measure_geometry, measure_likelihood, path_count
 from fmrun.evaluation.results import Results, extractor_of, knows_split
 from fmrun.evaluation.rows import FinishedRows, Row
 from fmrun.files import digest
+from fmrun.flow.choice import SolverRequest
 from fmrun.flow.solvers import EulerMaruyama
 from fmrun.metrics.estimate import Estimate
 from fmrun.metrics.extractor import Extractor
-from fmrun.metrics.obedience import Request, obedience_to
+from fmrun.metrics.obedience import Asked
 from fmrun.metrics.scorer import VERSION, Embedded, Scorer, check_counts, check_size, default_count
 from fmrun.metrics.suites import Scores
-from fmrun.model.choice import AUTO, fixed
-from fmrun.model.conditions import Conditions, of_rows
-from fmrun.model.draws import Draws
 from fmrun.model.model import Model
+from fmrun.model.pipeline import Pipeline, Solved
 from fmrun.progress import Progress
 from fmrun.runs.folder import suggest
-from fmrun.runs.settings import EvalSettings
-from fmrun.runs.stage import Context, Result
+from fmrun.runs.solving import guide_of, per_sample
+from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
-from fmrun.world import batches
+from fmrun.settings.eval import EvalSettings
 
 MOST_USUAL_BATCHES = 64  # in one batch
 
 
-class Evaluation:
+class Evaluation(Stage):
+    settings: EvalSettings
+
     def __init__(self, settings: EvalSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
         self.model = model = context.given
-        self.outcome: Model | None = model
-        self.input: str | None = model.id
-        self.example_shape = list(model.decode(torch.zeros(1, *model.spec.shape, device=model.device)).shape[1:])
+        self.outcome, self.input = model, model.id
+        self.example_shape = list(model.modality.own_shape(model.spec.shape, model.device))
         self.extractor: Extractor | None = None
         if settings.features == "none":
             require(settings.reference_nfe, "features=none leaves only the solver's error. Give reference_nfe=200.")
@@ -54,11 +53,12 @@ class Evaluation:
         else:
             made, real = self.example_shape, list(model.data.x.shape[1:])
             require(made == real, f"The model makes examples of shape {made}, and the dataset's are {real}.")
-            self.extractor = extractor_of(settings, model.data, model.device)
+            self.scoring = model.modality.scoring(model.data)
+            self.extractor = extractor_of(settings, self.scoring, model.device)
             usual = default_count(model.data, self.extractor, model.device)
-        starts = model.starts(settings.seed)
+        starts = model.starting_points(settings.seed)
         self.n = settings.n or min(usual, starts.count)
-        starts.check(self.n)
+        starts.require(self.n)
         if self.extractor:
             check_counts(model.data, self.extractor, self.n)
         self.batch_size = min(self.n, settings.batch_size or model.batch_size)
@@ -67,27 +67,27 @@ class Evaluation:
         if settings.likelihood:
             check_likelihood(model)
         points = self.curve(model)
+        self.pipeline(model, settings.guidance[0])
         if settings.reference_nfe:
             check_size(self.n, int(np.prod(model.spec.shape)))
             check_reference(settings.reference_nfe, model, points)
 
     @cached_property
-    def conditions(self) -> Conditions:
-        model, obedience = self.model, obedience_to(self.model.spec.condition["name"])
+    def conditions(self) -> Values:
+        model, obedience = self.model, self.model.condition.obedience()
         if not (obedience and obedience.per_example):
             return model.typical_conditions()
         # With training captions alone, a perfect model's samples would lie nearer to training examples.
         rows = np.random.default_rng(0).permutation(np.concatenate([model.data.train, model.data.test]))
-        return of_rows(model.spec.condition, model.data, model.device).in_order(rows)
+        return model.condition.of_examples(model.data, model.device).in_order(rows)
 
     @cached_property
     def scorer(self) -> Scorer | None:
         if self.extractor is None:
             return None
-        model, names = self.model, self.conditions.names
-        asked = [names[key] for key in self.conditions.keys(np.arange(self.n))] if names else []
-        request = Request(model.spec.condition["name"], asked)
-        return Scorer(model.data, self.extractor, self.n, self.settings.seed, request, knows_split(model))
+        model, obedience = self.model, self.model.condition.obedience()
+        asked = Asked(obedience, self.conditions.names_of(range(self.n))) if obedience else None
+        return Scorer(self.scoring, self.extractor, self.n, self.settings.seed, asked, knows_split(model))
 
     @property
     def primary(self) -> str:
@@ -107,9 +107,9 @@ class Evaluation:
         costly = self.extractor and self.extractor.is_network
         return plan_curve(self.settings, model, COSTLY_CURVE if costly else CHEAP_CURVE)
 
-    def draws(self, model: Model, guidance: float) -> Draws:
-        settings = self.settings
-        return model.draws(settings.seed, self.conditions, guidance, settings.guidance_interval, settings.precision)
+    def pipeline(self, model: Model, guidance: float) -> Pipeline:
+        settings, guide = self.settings, guide_of(self.settings, guidance)
+        return model.pipeline(settings.seed, self.conditions, guide, settings.precision, batch_size=self.batch_size)
 
     def measure(self, model: Model, points: Sequence[CurvePoint], finished: FinishedRows | None) -> list[Row]:
         """Without a place for `finished` rows, as during training, this is quiet and scores quality alone."""
@@ -122,7 +122,7 @@ class Evaluation:
                 def measure(point: CurvePoint = point) -> Row:
                     return self.row(model, point, reference(point.guidance), progress, thorough=bool(finished))
 
-                key = digest(model.id, self.protocol, settings, number, point.choice.description)
+                key = digest(model.id, self.protocol, settings, number, point.sampler.description)
                 rows.append(finished.get(key, measure) if finished else measure())
                 progress.advance(number * self.n - progress.done)
         return rows
@@ -130,36 +130,28 @@ class Evaluation:
     def accurate_solve(self, model: Model, quiet: bool, guidance: float) -> Tensor | None:
         if not self.settings.reference_nfe:
             return None
-        draws = self.draws(model, guidance)
-        draws = replace(draws, flow=draws.exact_flow)
-        sampler = fixed(AUTO, self.settings.reference_nfe, model.spec, draws.flow).sampler
-        parts, ends = batches(self.n, self.batch_size), torch.empty(self.n, *model.spec.shape)
+        pipeline = self.pipeline(model, guidance).in_float32()
+        sampler = model.sampler(SolverRequest(nfe=self.settings.reference_nfe), use_fitted=False)
         with Progress("Solving accurately", self.n, quiet=quiet) as progress:
-            solved = self.world.share(lambda part: draws.solve(sampler, part).x.cpu(), parts)
-            for part, x in zip(parts, solved, strict=True):
-                ends[part.start : part.stop] = x
-                progress.advance(len(part))
-        return ends
+            return torch.cat(
+                list(pipeline.run(sampler, range(self.n), lambda batch: batch.end.cpu(), self.world, progress))
+            )
 
     def row(self, model: Model, point: CurvePoint, reference: Tensor | None, progress: Progress, thorough: bool) -> Row:
-        draws, scorer = self.draws(model, point.guidance), self.scorer
+        pipeline, scorer = self.pipeline(model, point.guidance), self.scorer
         costs, errors = np.zeros(3), list[Any]()
 
-        def solve(part: range) -> tuple[Embedded | None, Tensor | None, tuple[int, int, float]]:
-            started = time.monotonic()
-            x, nfe, passes = draws.solve(point.choice.sampler, part)
-            samples = model.decode(x)
-            cost = nfe * len(part), passes * len(part), time.monotonic() - started
-            gaps = None if reference is None else x.cpu() - reference[part.start : part.stop]
+        def keep(batch: Solved) -> tuple[Embedded | None, Tensor | None, tuple[int, int, float]]:
+            samples, part = batch.samples, batch.indices
+            gaps = None if reference is None else batch.end.cpu() - reference[part.start : part.stop]
             error = None if gaps is None else gaps.flatten(1).square().mean(1)
+            cost = batch.nfe * len(part), batch.passes * len(part), batch.seconds
             return scorer.embed(samples) if scorer else None, error, cost
 
         def solve_all() -> Iterator[Any]:
-            parts = batches(self.n, self.batch_size)
-            for part, (embedded, error, cost) in zip(parts, self.world.share(solve, parts), strict=True):
+            for embedded, error, cost in pipeline.run(point.sampler, range(self.n), keep, self.world, progress):
                 costs[:] += cost
                 errors.append(error)
-                progress.advance(len(part))
                 yield embedded
 
         if scorer:
@@ -174,9 +166,9 @@ class Evaluation:
         about = {
             "solver": point.solver,
             "options": point.options,
-            "method": point.choice.description,
-            "nfe": mean(int(costs[0]), self.n),
-            "passes": mean(int(costs[1]), self.n),
+            "method": point.sampler.description,
+            "nfe": per_sample(int(costs[0]), self.n),
+            "passes": per_sample(int(costs[1]), self.n),
             "guidance": point.guidance,
             "n": self.n,
             "seconds_per_sample": float(costs[2]) / self.n,
@@ -188,7 +180,7 @@ class Evaluation:
         scores: dict[str, float] = {}
         for point, row in zip(points, rows, strict=True):
             name, score = self.primary, float(row.values[self.primary])
-            name += f"_{point.solver}_nfe{row.about['nfe']}" if point.choice.sampler.solver.evaluations else ""
+            name += f"_{point.solver}_nfe{row.about['nfe']}" if point.sampler.solver.evaluations else ""
             name += f"_guidance{point.guidance:g}" if point.guidance != 1 else ""
             scores[name] = min(score, scores.get(name, score))
         return scores
@@ -197,7 +189,7 @@ class Evaluation:
         """The headline score during training: at the NFEs asked for, or else at the curve's costliest."""
         points = self.curve(model)
         if not self.settings.nfe:
-            points = [max(reversed(points), key=lambda point: len(point.choice.sampler.grid))]
+            points = [max(reversed(points), key=lambda point: len(point.sampler.grid))]
         return self.best_by_budget(points, self.measure(model, points, finished=None))
 
     def run(self, out: Path, tracker: Tracker) -> Result:
@@ -205,9 +197,9 @@ class Evaluation:
         points, finished = self.curve(model), FinishedRows(out, world)
         rows = self.measure(model, points, finished)
         geometry: dict[str, float] = {}
-        if settings.geometry and not model.spec.distilled:
-            draws, count = self.draws(model, settings.guidance[0]), min(self.n, path_count(self.example_shape))
-            geometry |= world.once(lambda: measure_geometry(model, draws, count, self.batch_size))
+        if settings.geometry and not model.objective.why_no_flow:
+            pipeline, count = self.pipeline(model, settings.guidance[0]), min(self.n, path_count(self.example_shape))
+            geometry = world.once(lambda: measure_geometry(model, pipeline, count)) | {"guidance": settings.guidance[0]}
         unknown_split = (self.scorer or settings.likelihood) and not knows_split(model)
         if settings.likelihood and not unknown_split:
             geometry |= measure_likelihood(model, self.n, settings.likelihood, settings.seed, self.batch_size, world)
@@ -215,13 +207,13 @@ class Evaluation:
         results = Results(settings, self.primary, self.protocol, rows, self.scorer, model, geometry, notes)
         results.publish(out, world, tracker)
         finished.clear()
-        objective = fmean(self.best_by_budget(points, rows).values())
-        return Result(objective=objective, suggestions=[suggest("report", "runs", out.parent)])
+        score = fmean(self.best_by_budget(points, rows).values())
+        return Result(score=score, suggestions=[suggest("report", "runs", out.parent)])
 
 
 def check_reference(nfe: int, model: Model, points: list[CurvePoint]) -> None:
-    require(not model.spec.distilled, "reference_nfe needs a flow, which a distilled model no longer is.")
-    for sampler in (point.choice.sampler for point in points):
+    model.require_flow("reference_nfe")
+    for sampler in (point.sampler for point in points):
         require(
             not isinstance(sampler.solver, EulerMaruyama), "reference_nfe doesn't apply to solver=sde's random paths."
         )

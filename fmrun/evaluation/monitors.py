@@ -1,4 +1,4 @@
-"""Measurements during training. They read the averaged weights and use none of training's random numbers."""
+"""Measurements during training. They read the EMA and use none of training's random numbers."""
 
 from dataclasses import replace
 
@@ -7,8 +7,9 @@ import torch
 from fmrun.flow.mixture import Mixture
 from fmrun.flow.targets import Point
 from fmrun.model.model import Model
-from fmrun.runs.settings import EvalSettings, TrainSettings
+from fmrun.runs.hints import settings_under
 from fmrun.runs.stage import Context
+from fmrun.settings import EvalSettings, TrainSettings
 from fmrun.training.monitor import Monitor
 
 POINTS = 2048
@@ -18,7 +19,7 @@ LOGS_BETWEEN_ERRORS = 5
 def monitors(settings: TrainSettings, context: Context) -> list[Monitor]:
     found = []
     spec = context.given.spec
-    if settings.dataset["name"] == "gmm" and spec.gaussian and spec.condition["name"] == "none":
+    if settings.dataset["name"] == "gmm" and spec.gaussian and not context.given.condition.inputs:
         from fmrun.data.builtin.points import mixture_parameters
 
         parameters = mixture_parameters(*(settings.dataset[key] for key in ("dimensions", "components", "scale")))
@@ -30,9 +31,12 @@ def monitors(settings: TrainSettings, context: Context) -> list[Monitor]:
 
         chained = context.job.chained["eval"]
         assert isinstance(chained, EvalSettings)
-        evaluation = Evaluation(chained, context)
-        data = context.given.given_data
-        found.append(Monitor(settings.eval_every, lambda model: evaluation.snapshot(replace(model, given_data=data))))
+        with settings_under("eval"):
+            evaluation = Evaluation(chained, context)
+        given = context.given
+        found.append(
+            Monitor(settings.eval_every, lambda model: evaluation.snapshot(replace(given, network=model.network)))
+        )
     return found
 
 

@@ -7,7 +7,6 @@ from typing import Any
 
 import torch
 
-from fmrun.data.dataset import Dataset
 from fmrun.evaluation.findings import findings
 from fmrun.evaluation.rows import Row
 from fmrun.files import write_json
@@ -16,9 +15,10 @@ from fmrun.metrics.extractor import Extractor
 from fmrun.metrics.features import load_extractor
 from fmrun.metrics.names import METRICS, metric
 from fmrun.metrics.scorer import Scorer
+from fmrun.metrics.scoring import Scoring
 from fmrun.model.model import Model
-from fmrun.runs.settings import EvalSettings
 from fmrun.runs.tracking import Tracker
+from fmrun.settings.eval import EvalSettings
 from fmrun.training.curves import write_rows
 from fmrun.world import World
 
@@ -26,9 +26,9 @@ FORMAT = 2
 ONLY_IN_FILES = ("sliced_w2", "memorisation")
 
 
-def extractor_of(settings: EvalSettings, data: Dataset, device: torch.device) -> Extractor:
+def extractor_of(settings: EvalSettings, scoring: Scoring, device: torch.device) -> Extractor:
     weights, resolution = settings.weights, settings.resolution
-    return load_extractor(settings.features, data, weights=weights, resolution=resolution, device=device)
+    return load_extractor(settings.features, scoring, weights=weights, resolution=resolution, device=device)
 
 
 def knows_split(model: Model) -> bool:

@@ -3,7 +3,7 @@
 from fmrun.flow.couplings import ExactTransport, Independent, Sinkhorn
 from fmrun.flow.flow import Flow
 from fmrun.flow.grids import logsnr_grid, shifted_grid
-from fmrun.flow.guidance import Guided
+from fmrun.flow.guidance import ClassifierFree, Guide, Guided
 from fmrun.flow.interpolants import Bridge, Custom, Interpolant, Linear, Trigonometric, VariancePreserving
 from fmrun.flow.likelihood import log_likelihood
 from fmrun.flow.mixture import Mixture
@@ -13,12 +13,14 @@ from fmrun.flow.times import LogitNormal, Uniform, UShaped
 
 __all__ = [
     "Bridge",
+    "ClassifierFree",
     "Custom",
     "DormandPrince",
     "EulerMaruyama",
     "ExactTransport",
     "Flow",
     "FlowField",
+    "Guide",
     "Guided",
     "Independent",
     "Interpolant",

@@ -10,10 +10,11 @@ from torch import Tensor
 from fmrun.errors import require
 from fmrun.flow.flow import Cond
 from fmrun.flow.transport import assignment, centred_costs, entropic_plan
+from fmrun.options import default
 
 LARGEST_BATCH = 16_384
-# Swapping between typical captions costs this many deviations of the cost, far more than any swap gains.
-CAPTION_PENALTY = 10.0
+# Swapping between typical conditions costs this many deviations of the cost, far more than any swap gains.
+CONDITION_PENALTY = 10.0
 
 
 class Coupling(Protocol):
@@ -50,8 +51,8 @@ class ExactTransport:
 class Sinkhorn:
     """Entropic OT. `regularization` is relative to the deviation of the centred costs unless `absolute`."""
 
-    regularization: float = 0.05
-    absolute: bool = False
+    regularization: float = default("coupling", "sinkhorn", "regularization")
+    absolute: bool = default("coupling", "sinkhorn", "absolute")
     batch_size: int | None = None
 
     def __post_init__(self) -> None:
@@ -90,33 +91,36 @@ def sample_plan(plan: Tensor, generator: torch.Generator | None = None) -> Tenso
 
 
 def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], Tensor]) -> Tensor:
-    """Solve within each class, or with a penalty between captions (Cheng and Schwing, arXiv 2503.10636).
+    """Pair the rows without letting a condition keep to its own part of the source, since sampling uses all of it.
 
-    Blind OT would give each condition its own part of the source, while sampling starts from all of it.
+    Pairs never cross from one `label` to another. Between other conditions they pay a penalty (Cheng and Schwing,
+    arXiv 2503.10636) on the distance in `position`, or else in all the remaining values.
     """
+    values = [value.reshape(len(x0), -1).double() for key, value in cond.items() if key not in ("label", "keep")]
+    position = cond["position"] if "position" in cond else torch.cat(values, 1) if values else None
 
     @torch.autocast(x0.device.type, enabled=False)  # rounded costs would give another plan
-    def within(x0: Tensor, x1: Tensor, captions: Tensor | None = None) -> Tensor:
-        if len(x0) == 1:
-            return x0
-        cost = centred_costs(x0, x1)
+    def within(rows: Tensor | slice) -> Tensor:
+        sources = x0[rows]
+        if len(sources) == 1:
+            return sources
+        cost = centred_costs(sources, x1[rows])
         spread = float(cost[:64].std())
-        if captions is not None:
-            cost += CAPTION_PENALTY * spread * captions
-        return x0[solve(cost, spread)]
+        if position is not None:
+            cost += CONDITION_PENALTY * spread * relative_distances(position[rows])
+        return sources[solve(cost, spread)]
 
     if "label" not in cond:
-        return within(x0, x1, caption_distances(cond) if "text" in cond else None)
+        return within(slice(None))
     matched = torch.empty_like(x0)
     for rows in cond["label"].argsort(stable=True).split(cond["label"].unique(return_counts=True)[1].tolist()):
-        matched[rows] = within(x0[rows], x1[rows])
+        matched[rows] = within(rows)
     return matched
 
 
-def caption_distances(cond: Cond) -> Tensor:
-    """Squared distances between mean token embeddings, relative to the median between different captions."""
-    mask = cond["mask"][..., None]
-    pooled = ((cond["text"] * mask).sum(1) / mask.sum(1).clamp(min=1)).double()
-    distances = torch.cdist(pooled, pooled).square()
-    different = distances[distances > 1e-9 * pooled.square().sum(1).mean()]
+def relative_distances(position: Tensor) -> Tensor:
+    """Squared distances, as multiples of their median between different conditions."""
+    position = position.double() - position[0]
+    distances = torch.cdist(position, position).square_()
+    different = distances[distances > 1e-9 * position.square().sum(1).mean()]
     return distances / different.median() if len(different) else torch.zeros_like(distances)

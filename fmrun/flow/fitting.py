@@ -94,7 +94,7 @@ def fit_solver(start: Sampler, nfe: int, problems: Sequence[Problem], steps: int
             group["lr"] = rate * min(1, (step + 1) / 5, 1.5 * (1 - step / steps))
         optimizer.zero_grad()
         with torch.enable_grad():
-            problems[step % len(problems)].errors(current()).mean().backward()
+            problems[step % len(problems)].errors(current()).mean().backward(inputs=[mixtures, shifts])
         if torch.nn.utils.clip_grad_norm_([mixtures, shifts], 1.0).isfinite():
             optimizer.step()
         with torch.no_grad():

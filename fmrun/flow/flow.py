@@ -11,6 +11,7 @@ from torch import Tensor
 from fmrun.errors import require
 from fmrun.flow.interpolants import Interpolant
 from fmrun.flow.targets import WEIGHTINGS, Point, Target, gains_signal, safe_interval
+from fmrun.hardware import exact_float32
 from fmrun.vocabulary import Penalty, Weighting
 
 Cond = dict[str, Tensor]
@@ -22,6 +23,12 @@ def scaled(coefficient: Tensor, x: Tensor) -> Tensor:
     if coefficient.ndim:
         coefficient = coefficient.to(x.dtype).view(-1, *[1] * (x.ndim - 1))
     return coefficient * x
+
+
+def mix(weights: Tensor, ends: list[Tensor]) -> Tensor:
+    """The sum of (x0, x1, z) with these weights."""
+    first, *others = map(scaled, weights, ends)
+    return sum(others, first)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,25 +98,27 @@ class Flow:
 
     def loss(self, x0: Tensor, x1: Tensor, t: Tensor, cond: Cond, z: Tensor | None = None) -> Tensor:
         """The conditional flow matching loss. Times (n,) in [0, 1] are squeezed into the safe interval."""
+        return self.loss_per_example(x0, x1, t, cond, z).mean()
+
+    def loss_per_example(self, x0: Tensor, x1: Tensor, t: Tensor, cond: Cond, z: Tensor | None = None) -> Tensor:
         start, end = self.interval
         point = Point(self.interpolant, start + (end - start) * t.double())
-        ends = [x0, x1]
-        if self.interpolant.noisy:
-            ends.append(torch.randn_like(x1) if z is None else z)
-
-        def mix(weights: Tensor) -> Tensor:
-            first, *others = map(scaled, weights, ends)
-            return sum(others, first)
-
+        ends = self._ends(x0, x1, z)
+        x_t = mix(point.x_t, ends)
         losses = []
-        outputs = self._run(mix(point.x * self._gain(point)), point, cond)
-        for head, (output, weights) in enumerate(zip(outputs, self._targets(point), strict=True)):
-            skip, out = self._scalings(point, weights)
-            error = (output - mix((weights - skip * point.x) / out)).square().flatten(1).mean(1)
+        for head, (output, target) in enumerate(zip(self.outputs(x_t, point, cond), self._targets(point), strict=True)):
+            skip, out = self._scalings(point, target)
+            # (target - skip x_t) / out, worked out on the float64 weights, where the difference loses no digits.
+            ideal_output = mix((target - skip * point.x_t) / out, ends)
+            error = (output - ideal_output).square().flatten(1).mean(1)
             if head == 0:
                 error = error * (out**2 * WEIGHTINGS[self.weighting](point, self.target, out)).to(error.dtype)
-            losses.append(error.mean() if self.penalty == "squared" else (error + 1e-4).sqrt().mean())
+            losses.append(error if self.penalty == "squared" else (error + 1e-4).sqrt())
         return sum(losses[1:], losses[0])
+
+    def interpolate(self, x0: Tensor, x1: Tensor, t: Tensor, z: Tensor | None = None) -> Tensor:
+        """x_t = a x0 + b x1 + g z."""
+        return mix(self.point(t).x_t, self._ends(x0, x1, z))
 
     def point(self, t: Tensor) -> Point:
         return Point(self.interpolant, t.double().clamp(*self.interval))
@@ -136,7 +145,10 @@ class Flow:
 
     def outputs(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
         """The network's raw heads at x_t = x."""
-        return self._run(scaled(self._gain(point), x), point, cond)
+        x = scaled(self._gain(point), x).contiguous()
+        t = point.t.to(x, non_blocking=x.is_cuda).expand(len(x))
+        with torch.autocast(x.device.type, torch.bfloat16) if self.bfloat16 else exact_float32(x.device):
+            return self.net(x, t, cond).to(x.dtype).chunk(self.heads, 1)
 
     def read(self, x: Tensor, point: Point, output: Tensor, wanted: Tensor | None = None) -> Tensor:
         """The target's mean from the first head, or the mean of other weights on (x0, x1, z)."""
@@ -148,12 +160,10 @@ class Flow:
             skip, out = alpha + beta * skip, beta * out
         return scaled(skip, x) + scaled(out, output)
 
-    def _run(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
-        t = point.t.to(x, non_blocking=x.is_cuda).expand(len(x))
-        if self.bfloat16:
-            with torch.autocast(x.device.type, torch.bfloat16):
-                return self.net(x, t, cond).to(x.dtype).chunk(self.heads, 1)
-        return self.net(x, t, cond).chunk(self.heads, 1)
+    def _ends(self, x0: Tensor, x1: Tensor, z: Tensor | None) -> list[Tensor]:
+        if not self.interpolant.noisy:
+            return [x0, x1]
+        return [x0, x1, torch.randn_like(x1) if z is None else z]
 
     def _targets(self, point: Point) -> list[Tensor]:
         first = point.weights(self.target)
@@ -165,12 +175,12 @@ class Flow:
         return self.variances[0] * source + self.variances[1] * data + noise
 
     def _gain(self, point: Point) -> Tensor:
-        return self._covariance(point.x, point.x).rsqrt() if self.variances else torch.ones_like(point.t)
+        return self._covariance(point.x_t, point.x_t).rsqrt() if self.variances else torch.ones_like(point.t)
 
     def _scalings(self, point: Point, weights: Tensor) -> tuple[Tensor, Tensor]:
         """(skip, out): the best linear guess of the target from x_t, and the deviation that remains."""
         if not self.variances:
             return torch.zeros_like(point.t), torch.ones_like(point.t)
-        skip = self._covariance(weights, point.x) / self._covariance(point.x, point.x)
-        rest = weights - skip * point.x
+        skip = self._covariance(weights, point.x_t) / self._covariance(point.x_t, point.x_t)
+        rest = weights - skip * point.x_t
         return skip, (self._covariance(rest, rest) + 1e-24).sqrt()

@@ -1,6 +1,7 @@
-"""Classifier-free guidance (Ho and Salimans, arXiv 2207.12598), within an interval (arXiv 2404.07724)."""
+"""Guides change a network as it is sampled. The built-in one is classifier-free guidance (CFG)."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -8,22 +9,57 @@ from torch import Tensor
 from fmrun.flow.flow import Cond, Network
 
 
-@dataclass
+class Guide(Protocol):
+    """Built from its own settings, and from `scale` and `interval` if it takes those."""
+
+    @property
+    def key(self) -> list[object]:
+        """Plain values that tell it from other guides, for fitted solvers. Empty if it changes nothing."""
+        return [type(self).__name__, vars(self)]
+
+    @property
+    def needs_null_condition(self) -> bool:
+        """Whether it asks the network for its unconditional prediction too."""
+        return False
+
+    def wrap(self, net: Network) -> Network: ...
+
+
+@dataclass(frozen=True)
+class ClassifierFree(Guide):
+    """CFG (Ho and Salimans, arXiv 2207.12598), within an interval of times (arXiv 2404.07724)."""
+
+    scale: float = 1.0
+    interval: tuple[float, float] = (0.0, 1.0)
+
+    @property
+    def key(self) -> list[object]:
+        return [] if self.scale == 1 else [float(self.scale), *map(float, self.interval)]
+
+    @property
+    def needs_null_condition(self) -> bool:
+        return self.scale != 1
+
+    def wrap(self, net: Network) -> Network:
+        return Guided(net, self.scale, self.interval)
+
+
+UNGUIDED = ClassifierFree()
+
+
+@dataclass(frozen=True)
 class Guided:
     """The network null + scale (conditional - null). Every target is affine in it, so this guides them all."""
 
     net: Network
     scale: float
     interval: tuple[float, float] = (0.0, 1.0)
-    passes: int = 0
 
     def __call__(self, x: Tensor, t: Tensor, cond: Cond) -> Tensor:
         start, end = self.interval
         everywhere = start <= 0 and end >= 1
         if self.scale == 1 or not (everywhere or ((start <= t) & (t <= end)).any()):
-            self.passes += 1
             return self.net(x, t, cond)
-        self.passes += 2
         both = {key: torch.cat([value, value]) for key, value in cond.items()}
         both["keep"] = torch.arange(2 * len(x), device=x.device) < len(x)
         conditional, null = self.net(torch.cat([x, x]), torch.cat([t, t]), both).to(x.dtype).chunk(2)

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.formulas import parse_formula
+from fmrun.options import default
 
 Triple = tuple[Tensor, Tensor, Tensor]
 END_TOLERANCE = 0.01
@@ -63,13 +64,16 @@ class Interpolant(ABC):
 class Linear(Interpolant):
     """a = 1 - (1 - sigma_min) t, b = t (Lipman et al., arXiv 2210.02747)."""
 
-    sigma_min: float = 0.0
+    sigma_min: float = default("interpolant", "linear", "sigma_min")
 
     def __post_init__(self) -> None:
         require(0 <= self.sigma_min < 1, f"interpolant.sigma_min={self.sigma_min} must lie in [0, 1).")
 
     def coefficients(self, t: Tensor) -> Triple:
         return 1 - (1 - self.sigma_min) * t, t, torch.zeros_like(t)
+
+    def check(self) -> None:
+        """It misses the data by sigma_min on purpose."""
 
     def rates(self, t: Tensor) -> Triple:
         return torch.full_like(t, self.sigma_min - 1), torch.ones_like(t), torch.zeros_like(t)
@@ -107,7 +111,7 @@ class Diffusion(Interpolant):
 class VariancePreserving(Diffusion):
     """DDPM's path, with its linear rate (arXiv 2011.13456) or the cosine schedule (arXiv 2102.09672)."""
 
-    schedule: Literal["linear", "cosine"] = "linear"
+    schedule: Literal["linear", "cosine"] = default("interpolant", "vp", "schedule")
 
     def signal(self, t: Tensor) -> tuple[Tensor, Tensor]:
         s = 1 - t
@@ -137,7 +141,7 @@ class Tabulated(Diffusion):
 class Bridge(Interpolant):
     """A Brownian bridge: a = 1 - t, b = t, g = sigma sqrt(t (1 - t))."""
 
-    sigma: float = 0.5
+    sigma: float = default("interpolant", "bridge", "sigma")
 
     def __post_init__(self) -> None:
         require(self.sigma > 0, f"interpolant.sigma={self.sigma} must be positive; 0 is interpolant=linear.")
@@ -156,7 +160,7 @@ Coefficient = str | float | Callable[[Tensor], Tensor]
 class Custom(Interpolant):
     """A path from three functions of t, or three formulas such as "cos(pi * t / 2)"."""
 
-    def __init__(self, a: Coefficient, b: Coefficient, g: Coefficient = 0) -> None:
+    def __init__(self, a: Coefficient, b: Coefficient, g: Coefficient = default("interpolant", "custom", "g")) -> None:
         self.functions = [f if callable(f) else parse_formula(str(f)) for f in (a, b, g)]
         self.check()
 

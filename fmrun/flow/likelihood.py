@@ -8,6 +8,7 @@ from torch import Tensor
 
 from fmrun.flow.grids import shifted_grid
 from fmrun.flow.solvers import Field, Solver
+from fmrun.hardware import exact_float32
 
 
 def log_likelihood(field: Field, x1: Tensor, solver: Solver, steps: int = 1, probe: Tensor | None = None) -> Tensor:
@@ -29,7 +30,7 @@ def log_likelihood(field: Field, x1: Tensor, solver: Solver, steps: int = 1, pro
         # Per dimension, so that an adaptive solver weighs its error like that of any coordinate.
         return torch.cat([velocity.detach(), divergence[:, None] / size], 1)
 
-    with torch.inference_mode(False), torch.no_grad():
+    with torch.inference_mode(False), torch.no_grad(), exact_float32(x1.device):
         start = torch.cat([x1.flatten(1), x1.new_zeros(len(x1), 1)], 1)
         _, end = deque(solver(augmented, start, shifted_grid(steps).flip(0)), maxlen=1)[0]
     return -0.5 * (end[:, :-1].square().sum(1) + size * math.log(2 * math.pi)) + size * end[:, -1]

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -10,7 +10,7 @@ from torch import Tensor
 from fmrun.errors import require
 from fmrun.flow.flow import Cond, Flow
 from fmrun.flow.grids import logsnr_grid, shifted_grid
-from fmrun.flow.solvers import EulerMaruyama, Field, Solver, States
+from fmrun.flow.solvers import EulerMaruyama, Field, Fitted, Solver, States
 from fmrun.flow.straighten import Straightened, linear_scale, linear_time
 from fmrun.flow.targets import Point
 from fmrun.vocabulary import GridName
@@ -24,7 +24,7 @@ class FlowField:
 
     flow: Flow
     cond: Cond
-    kicks: Callable[[int], Tensor] | None = None
+    sde_noise: Callable[[int], Tensor] | None = None  # by step
     evaluations: int = 0
 
     def __call__(self, x: Tensor, t: Tensor) -> Tensor:
@@ -48,9 +48,9 @@ class FlowField:
         point = Point(self.flow.interpolant, t)
         return point.s if self.flow.gaussian else point.g
 
-    def kick(self, step: int) -> Tensor:
-        assert self.kicks, "An SDE needs a FlowField with kicks, such as lambda step: torch.randn_like(x)."
-        return self.kicks(step)
+    def fresh_noise(self, step: int) -> Tensor:
+        assert self.sde_noise, "An SDE needs a FlowField with sde_noise, such as lambda step: torch.randn_like(x)."
+        return self.sde_noise(step)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +60,7 @@ class Sampler:
     solver: Solver
     grid: Tensor
     straighten: bool = False
+    description: str = ""
 
     @classmethod
     def spending(
@@ -92,10 +93,14 @@ class Sampler:
         times = logsnr_grid(flow.interpolant, steps, shift) if grid == "logsnr" else shifted_grid(steps, shift)
         return cls(solver, times, straighten)
 
+    @property
+    def is_fitted(self) -> bool:
+        return isinstance(self.solver, Fitted)
+
     def reversed(self) -> "Sampler":
         """From data to the source."""
         require(not isinstance(self.solver, EulerMaruyama), "solver=sde can't invert. Use an ODE solver.")
-        return Sampler(self.solver, self.grid.flip(0), self.straighten)
+        return replace(self, grid=self.grid.flip(0))
 
     def states(self, field: FlowField, x: Tensor) -> States:
         if not self.straighten:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fmrun.errors import require
+from fmrun.options import default
 
 Field = Callable[[Tensor, Tensor], Tensor]
 States = Iterator[tuple[Tensor, Tensor]]
@@ -82,8 +83,8 @@ class Multistep:
     With `correct`, each new velocity also redoes the step that led to it (Adams-Moulton), at no further cost.
     """
 
-    order: int = 2
-    correct: bool = True
+    order: int = default("solver", "multistep", "order")
+    correct: bool = default("solver", "multistep", "correct")
     evaluations = 1
 
     def __post_init__(self) -> None:
@@ -106,7 +107,7 @@ class Multistep:
 class DormandPrince:
     """The adaptive 5(4) method. A batch shares its steps, which are chosen for its hardest example."""
 
-    tolerance: float = 1e-4
+    tolerance: float = default("solver", "dopri5", "tolerance")
     evaluations = None
 
     def __post_init__(self) -> None:
@@ -138,8 +139,8 @@ class NoisyField(Protocol):
 
     def level(self, t: Tensor) -> Tensor: ...
 
-    def kick(self, step: int) -> Tensor:
-        """Fresh standard normal noise, shaped like x."""
+    def fresh_noise(self, step: int) -> Tensor:
+        """Standard normal noise for one step, shaped like x."""
 
 
 @dataclass(frozen=True)
@@ -149,8 +150,8 @@ class EulerMaruyama:
     eps is `noise`, times the path's noise level at the step's end if `fading`, so that no noise is left over.
     """
 
-    noise: float = 1.0
-    schedule: Literal["fading", "constant"] = "fading"
+    noise: float = default("solver", "sde", "noise")
+    schedule: Literal["fading", "constant"] = default("solver", "sde", "schedule")
     evaluations = 1
 
     def __post_init__(self) -> None:
@@ -164,7 +165,7 @@ class EulerMaruyama:
             velocity, noise, level = noisy.with_noise(x, t)
             eps = self.noise * (float(noisy.level(end)) if self.schedule == "fading" else 1)
             weights = [h, -h * eps / float(level), math.sqrt(2 * eps * h)]
-            x = combine(x, weights, [velocity, noise, noisy.kick(step)])
+            x = combine(x, weights, [velocity, noise, noisy.fresh_noise(step)])
             yield end, x
 
 

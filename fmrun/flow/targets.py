@@ -16,17 +16,18 @@ MARGIN = 1e-3
 class Point:
     """A path at times t, also read as x_t = b x1 + s e with s = sqrt(a^2 + g^2) and e = (a x0 + g z) / s.
 
-    Weights are stacked as (3, *t.shape). Pass float64 times: conversions cancel digits near the ends.
+    `x_t`, `velocity`, `data`, `noise` and so on are those quantities' weights on (x0, x1, z), as (3, *t.shape).
+    Pass float64 times: conversions cancel digits near the ends.
     """
 
     def __init__(self, interpolant: Interpolant, t: Tensor) -> None:
         a, self.b, self.g = interpolant.coefficients(t)
         self.t, self.interpolant = t, interpolant
-        self.x = torch.stack([a, self.b, self.g])
+        self.x_t = torch.stack([a, self.b, self.g])
         self.s = torch.hypot(a, self.g) if interpolant.noisy else a
 
     def only(self, index: int) -> Tensor:
-        weights = torch.zeros_like(self.x)
+        weights = torch.zeros_like(self.x_t)
         weights[index] = 1
         return weights
 
@@ -40,7 +41,7 @@ class Point:
 
     @property
     def noise(self) -> Tensor:
-        return (self.x - self.b * self.data) / self.s if self.interpolant.noisy else self.only(0)
+        return (self.x_t - self.b * self.data) / self.s if self.interpolant.noisy else self.only(0)
 
     @property
     def score(self) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from fmrun.errors import require
+from fmrun.options import default
 
 
 class Times(Protocol):
@@ -25,8 +26,8 @@ class Uniform:
 class LogitNormal:
     """logit(t) ~ N(mean, std^2) (Esser et al., arXiv 2403.03206). A negative mean favours noise."""
 
-    mean: float = 0.0
-    std: float = 1.0
+    mean: float = default("time", "logit_normal", "mean")
+    std: float = default("time", "logit_normal", "std")
 
     def __post_init__(self) -> None:
         require(self.std > 0, f"time.std={self.std} must be positive.")
@@ -39,8 +40,8 @@ class LogitNormal:
 class UShaped:
     """Density proportional to cosh(sharpness (t - centre)) (after Lee et al., arXiv 2405.20320)."""
 
-    sharpness: float = 4.0
-    centre: float = 0.5
+    sharpness: float = default("time", "u_shaped", "sharpness")
+    centre: float = default("time", "u_shaped", "centre")
 
     def __post_init__(self) -> None:
         require(0 < self.sharpness <= 100, f"time.sharpness={self.sharpness} must lie in (0, 100].")
@@ -49,13 +50,3 @@ class UShaped:
     def __call__(self, u: Tensor) -> Tensor:
         low, high = (math.sinh(self.sharpness * (end - self.centre)) for end in (0, 1))
         return self.centre + torch.asinh(low + u * (high - low)) / self.sharpness
-
-
-@dataclass(frozen=True)
-class Steps:
-    """Only the times at which `count` Euler steps evaluate the field: distillation."""
-
-    count: int
-
-    def __call__(self, u: Tensor) -> Tensor:
-        return (u * self.count).floor().clamp(max=self.count - 1) / self.count

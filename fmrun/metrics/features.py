@@ -12,7 +12,7 @@ from fmrun.errors import require
 from fmrun.files import cached, digest
 from fmrun.metrics.dinov2 import WIDTHS, load_dinov2
 from fmrun.metrics.extractor import Extractor
-from fmrun.metrics.kinds import kind_of
+from fmrun.metrics.scoring import Scoring
 from fmrun.progress import Progress
 
 NAMES = ("auto", "inception", *WIDTHS, "raw")
@@ -21,7 +21,7 @@ CACHE_VERSION = 2  # goes up when a network's features change and its protocol d
 
 def load_extractor(
     name: str,
-    data: Dataset,
+    scoring: Scoring,
     *,
     weights: str | None = None,
     resolution: int | None = None,
@@ -29,17 +29,17 @@ def load_extractor(
 ) -> Extractor:
     """The extractor `name`, with its weights fetched and checked. No example goes through it yet."""
     require(name in NAMES, f"features={name!r} is unknown. Choose from {', '.join(NAMES)}.")
-    kind = kind_of(data)
-    name = kind.default_features if name == "auto" else name
+    data = scoring.data
+    name = scoring.default_features if name == "auto" else name
     require(
         resolution is None or name in WIDTHS,
         f"resolution={resolution} does not apply to features={name}. Drop it, or use features=dinov2-small.",
     )
     if name == "raw":
         require(weights is None, f"weights={weights!r} does not apply to features=raw. Drop it.")
-        return kind.raw(data)
+        return scoring.raw
     require(
-        kind.suits_networks,
+        scoring.suits_networks,
         f"features={name} needs grey or RGB pictures, and these examples are {data.x.dtype} "
         f"of shape {data.x.shape[1:]}. Use features=raw.",
     )

@@ -29,17 +29,11 @@ class Obedience(Protocol):
         """None if these conditions leave nothing to check."""
 
 
-def obedience_to(kind: str) -> Obedience | None:
-    """The one place that knows the kinds of condition."""
-    kinds: dict[str, type[Obedience]] = {"class": ClassAccuracy, "text": PromptMatch}
-    return kinds[kind]() if kind in kinds else None
-
-
 @dataclass(frozen=True)
-class Request:
-    """What each sample was asked to be."""
+class Asked:
+    """What each sample was asked to be, and how to check it."""
 
-    kind: str
+    obedience: Obedience
     conditions: Sequence[str]
 
 

@@ -15,9 +15,9 @@ from fmrun.metrics import copies, neighbours
 from fmrun.metrics.estimate import Estimate
 from fmrun.metrics.extractor import Extractor
 from fmrun.metrics.features import real_features
-from fmrun.metrics.kinds import kind_of
 from fmrun.metrics.names import metric
-from fmrun.metrics.obedience import Obedience, Request, obedience_to
+from fmrun.metrics.obedience import Asked, Obedience
+from fmrun.metrics.scoring import Scoring
 from fmrun.metrics.suites import NetworkSuite, Scores, Suite
 from fmrun.metrics.vectors import RobustScale, sketch
 
@@ -81,24 +81,24 @@ class Scorer:
 
     def __init__(
         self,
-        data: Dataset,
+        scoring: Scoring,
         extractor: Extractor,
         n: int,
         seed: int,
-        request: Request | None = None,
+        asked: Asked | None = None,
         split_known: bool = True,
     ) -> None:
+        data = scoring.data
         check_counts(data, extractor, n)
         self.data, self.extractor, self.n, self.seed, self.split_known = data, extractor, n, seed, split_known
-        self.conditions = request.conditions if request else ()
-        self.obedience = obedience_to(request.kind) if request else None
-        kind = kind_of(data)
-        self.copy_search = copies.CopySearch(data, kind.raw(data) if extractor.is_network else extractor)
+        self.conditions = asked.conditions if asked else ()
+        self.obedience = asked.obedience if asked else None
+        self.copy_search = copies.CopySearch(data, scoring.raw if extractor.is_network else extractor)
         self.suite: Suite
         if extractor.is_network:
             self.suite = NetworkSuite(extractor, n)
         else:
-            self.suite = kind.suite(self._features(_choose(data.train, max(FEWEST, 2**22 // extractor.width))))
+            self.suite = scoring.suite(self._features(_choose(data.train, max(FEWEST, 2**22 // extractor.width))))
         self.primary = self.suite.primary
 
         held_out = self.copy_search.independent(data.test)

@@ -12,10 +12,12 @@ from torch import Tensor
 
 from fmrun.errors import UserError, require
 from fmrun.files import atomic, digest, read_json, write_json
+from fmrun.model.migrations import spec_from_format_1
+from fmrun.model.parts import with_parts_beside
 from fmrun.model.spec import Spec
 from fmrun.model.trust import refuse_code
 
-FORMAT = 1
+FORMAT = 2
 LAST = Path("checkpoints/last.ckpt")
 EXPORTED = "model.safetensors"
 Weights = dict[str, Tensor]
@@ -24,7 +26,7 @@ Weights = dict[str, Tensor]
 @dataclass(frozen=True)
 class Checkpoint:
     spec: Spec
-    weights: Weights  # the moving average, which is what gets sampled
+    weights: Weights  # the EMA, which is what gets sampled
     id: str  # ties evaluations and fitted solvers to these weights
     training: dict[str, Any] | None = None  # what else resuming needs
 
@@ -33,7 +35,7 @@ class Checkpoint:
         weights = {key: value.detach().cpu().contiguous() for key, value in weights.items()}
         hasher = hashlib.sha256()
         for value in weights.values():
-            hasher.update(value.numpy().data)
+            hasher.update(value.flatten().view(torch.uint8).numpy().data)
         return cls(spec, weights, digest(hasher.hexdigest(), spec.interpolant, spec.target), training)
 
     @property
@@ -53,19 +55,22 @@ class Checkpoint:
 
         write_json(folder / "config.json", self.header)
         with atomic(folder / EXPORTED) as draft:
-            draft.write_bytes(save(self.weights))
+            # safetensors refuses tied weights that share their memory.
+            draft.write_bytes(save({key: value.clone() for key, value in self.weights.items()}))
 
     @classmethod
     def load(cls, path: Path, trust: bool = False) -> "Checkpoint":
         stored = read_export(path) if path.suffix == ".safetensors" else read_checkpoint(path)
         require(isinstance(stored, dict) and "fmrun_format" in stored, f"{path} is not an fmrun checkpoint.")
         require(
-            stored["fmrun_format"] == FORMAT,
-            f"{path} has format {stored['fmrun_format']!r}, and this fmrun reads {FORMAT}. Upgrade fmrun.",
+            stored["fmrun_format"] in (1, FORMAT),
+            f"{path} has format {stored['fmrun_format']!r}, and this fmrun reads up to {FORMAT}. Upgrade fmrun.",
         )
         refuse_code(stored.get("spec"), path, trust)
         try:
-            checkpoint = cls(Spec(**stored["spec"]), stored["ema"], stored["id"], stored.get("training"))
+            spec = spec_from_format_1(stored["spec"]) if stored["fmrun_format"] == 1 else stored["spec"]
+            spec = with_parts_beside(spec, path) if path.suffix == ".safetensors" else spec
+            checkpoint = cls(Spec(**spec), stored["ema"], stored["id"], stored.get("training"))
         except (KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged: {error}.") from None
         require(str(checkpoint.id).isalnum(), f"{path} is damaged: its id is {checkpoint.id!r}.")

@@ -1,54 +1,65 @@
 """Examples that a user supplies to a finished model: starting points, or samples made elsewhere."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from fmrun.data.array import as_floats, read_values
-from fmrun.data.layouts import as_uint8
+from fmrun.conditions import Request
+from fmrun.data.array import read_values
+from fmrun.data.dataset import Dataset
 from fmrun.data.messages import options_under
-from fmrun.errors import require
-from fmrun.model.registry import build
+from fmrun.errors import UserError, require
+from fmrun.files import read_json
+from fmrun.modalities import Modality
+from fmrun.options import build, defaults
 
 
-def read_examples(path: str, key: str, like: np.ndarray, columns: Sequence[str] = ()) -> np.ndarray:
-    """Every example of an array, a table or a folder of pictures, in order. Each must be of the kind of `like`."""
-    file, shape = Path(path), like.shape
+def read_examples(
+    path: str, key: str, shape: tuple[int, ...], modality: Modality, classes: Sequence[str] = ()
+) -> tuple[np.ndarray, Request]:
+    """Every example of an array, a table or a folder, in order, and whatever labels or captions come with them."""
+    file = Path(path)
     require(file.exists(), f"{key}={path!r} doesn't exist.")
     if (file / "samples.npz").exists():
         file /= "samples.npz"
     with options_under(None):
-        if file.is_dir():
-            size = {"size": list(shape[:2]), "channels": shape[2]} if len(shape) == 3 else {}
-            x = build("dataset", {"name": "folder", "path": path, "holdout": 0, "skip_unreadable": False, **size}).x
-        elif file.suffix.lower() in (".npy", ".npz"):
-            x = _read_array(file, like)
+        if file.suffix.lower() in (".npy", ".npz") and not file.is_dir():
+            x, labels = read_values(file)
+            x, held = modality.from_array(x, shape, file), labels_beside(file, labels, classes)
         else:
-            x = build("dataset", {"name": "table", "path": path, "holdout": 0, "columns": list(columns) or None}).x
-
+            data = read_dataset(file, shape, modality)
+            names = None if data.labels is None else [data.classes[label] for label in data.labels]
+            x, held = data.x, Request(label=names, prompt=data.captions)
     require(
         x.shape[1:] == shape,
         f"{key}={path!r} holds examples of shape {list(x.shape[1:])}, but {list(shape)} is needed.",
     )
-    require(
-        x.dtype == np.uint8 or like.dtype != np.uint8,
-        f"{key}={path!r} holds {x.dtype}, but pictures must be uint8, from 0 to 255.",
-    )
-    return x
+    count = len(held.label or x)
+    require(count == len(x), f"{key}={path!r} has {count} labels for {len(x)} examples.")
+    return x, held
 
 
-def _read_array(file: Path, like: np.ndarray) -> np.ndarray:
-    """The model says what the examples are, so the axis of their channels needs no option."""
-    x, _ = read_values(file)
-    are_pictures = like.dtype == np.uint8
-    if like.ndim == 3 and x.shape[1:] != like.shape and x.ndim in (3, 4):
-        if x.ndim == 3:
-            rearranged = x[..., None] if are_pictures else x[:, None]
-        else:
-            rearranged = x.transpose(0, 2, 3, 1) if are_pictures else x.transpose(0, 3, 1, 2)
-        x = rearranged if rearranged.shape[1:] == like.shape else x
-    if not are_pictures:
-        return as_floats(x, file)
-    pictures = x if x.dtype == np.uint8 else as_uint8(x)
-    return x if pictures is None else pictures
+def read_dataset(path: Path, shape: tuple[int, ...], modality: Modality) -> Dataset:
+    name = "folder" if path.is_dir() else "table"
+    options = {key: value for key, value in modality.reader_options(shape).items() if key in defaults("dataset", name)}
+    options |= {"name": name, "path": str(path), "holdout": 0}
+    if name == "table" and modality.codec.label_column:
+        with suppress(UserError):  # the file needn't have the labels
+            return build("dataset", options | {"label": modality.codec.label_column})
+    return build("dataset", options)
+
+
+def labels_beside(file: Path, labels: np.ndarray | None, classes: Sequence[str]) -> Request:
+    """`y` holds names, as in a dataset. `labels`, which `fmrun sample` writes, holds places in a list of names."""
+    if labels is None:
+        return Request()
+    about = file.with_name("sample.json")
+    known = (read_json(about).get("label_names") if about.exists() else None) or classes
+    with np.load(file) as archive:
+        are_places = (
+            "labels" in archive and labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < len(known)
+        )
+    names = [known[label] if are_places else str(label).removesuffix(".0") for label in labels.ravel()]
+    return Request(label=names, prompt=names)

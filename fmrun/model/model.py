@@ -10,24 +10,34 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
-from fmrun.data.codecs import Codec, restore_codec
+from fmrun.conditions import Condition, Request, Values
 from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError, require
+from fmrun.flow.choice import DEFAULT_NFE, SolverRequest
 from fmrun.flow.flow import Flow
+from fmrun.flow.guidance import UNGUIDED, ClassifierFree, Guide
+from fmrun.flow.sampler import Sampler
 from fmrun.hardware import default_device, native_bfloat16
+from fmrun.limits import require_memory
+from fmrun.modalities import Modality
 from fmrun.model.checkpoint import LAST, Checkpoint, locate
-from fmrun.model.choice import AUTO, DEFAULT_NFE, Choice, FittedStore, Method, fixed
-from fmrun.model.conditions import Conditions, Label, of_rows, requested
-from fmrun.model.draws import Draws, Starts, dataset_starts, normal_starts
-from fmrun.model.registry import Options, build
+from fmrun.model.data import reread
+from fmrun.model.fitted import SOLVERS, FittedSolvers
+from fmrun.model.pipeline import Pipeline
 from fmrun.model.spec import Spec
+from fmrun.model.starts import StartingPoints, shuffled_source
+from fmrun.nets.recipe import Recipe, recipe_of
+from fmrun.objectives import Objective
+from fmrun.options import build
 from fmrun.vocabulary import Precision
-from fmrun.world import batches
 
 # Input values per sampling batch: on a CPU, few enough that the activations stay in its cache.
 VALUES_PER_BATCH = {"cpu": 2**16, "cuda": 2**20}
+LEAST_DENSE_BATCH = 256  # with fewer rows, a matrix product spends its time reading the weights
+BYTES_PER_SAMPLED_VALUE = 128  # a solver's states and slopes, and a network's widest layer
+NO_REQUEST = Request()
 
 
 @dataclass(eq=False)
@@ -37,7 +47,9 @@ class Model:
     device: torch.device
     id: str = "untrained"
     path: Path | None = None  # the file it came from
-    given_data: Dataset | None = None  # in place of reading the data that `spec` names
+    # In place of reading the data that `spec` names.
+    given_data: Dataset | None = None
+    given_source: Dataset | None = None
 
     @classmethod
     def load(
@@ -46,27 +58,23 @@ class Model:
         path = locate(ckpt)
         checkpoint = Checkpoint.load(path, trust)
         with torch.random.fork_rng(devices=[]):
-            network = checkpoint.spec.network()
+            network = checkpoint.spec.build_network()
         try:
             network.load_state_dict(checkpoint.weights)
         except (RuntimeError, TypeError):
             raise UserError(f"{path} is damaged: its weights don't fit its architecture.") from None
         target = torch.device(device or default_device())
-        return cls(checkpoint.spec, network.to(target).eval().requires_grad_(False), target, checkpoint.id, path)
+        return cls(checkpoint.spec, network.to(target).eval(), target, checkpoint.id, path)
 
-    @cached_property
-    def codec(self) -> Codec:
-        return restore_codec(self.spec.codec)
+    def reloaded(self, run: Path) -> "Model":
+        """This model with the weights that a run stored. Only tensors are taken, so the file needs no trust."""
+        checkpoint = Checkpoint.load(run / LAST, trust=True)
+        network = copy.deepcopy(self.network).eval()
+        network.load_state_dict(checkpoint.weights)
+        return replace(self, network=network, id=checkpoint.id, path=run / LAST)
 
-    @cached_property
-    def data(self) -> Dataset:
-        """The data that the first teacher was trained on, unless other data was given."""
-        return self.given_data or reread(self.spec.dataset, self.spec.fingerprint, "dataset")
-
-    @cached_property
-    def source(self) -> Dataset:
-        assert self.spec.source
-        return reread(self.spec.source["dataset"], self.spec.source["fingerprint"], "start")
+    def with_spec(self, spec: Spec) -> "Model":
+        return replace(self, spec=spec, path=None)
 
     @property
     def run_folder(self) -> Path:
@@ -74,96 +82,71 @@ class Model:
         assert self.path
         return self.path.parent.parent if self.path.match(str(LAST)) else self.path
 
+    # Its parts.
+
+    @cached_property
+    def objective(self) -> Objective:
+        with torch.random.fork_rng(devices=[]):  # it may draw initial weights
+            return self.spec.build_objective()
+
+    @cached_property
+    def condition(self) -> Condition:
+        return build("condition", self.spec.condition)
+
+    @cached_property
+    def modality(self) -> Modality:
+        return build("codec", self.spec.modality)
+
+    @cached_property
+    def source_modality(self) -> Modality:
+        return build("codec", self.spec.source["modality"]) if self.spec.source else self.modality.noise()
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The data that the first teacher was trained on, unless other data was given."""
+        return self.given_data or reread("dataset", self.spec.dataset, self.spec.fingerprint)
+
+    @cached_property
+    def source(self) -> Dataset:
+        assert self.spec.source
+        return self.given_source or reread("source", self.spec.source["dataset"], self.spec.source["fingerprint"])
+
+    @property
+    def knows_its_data(self) -> bool:
+        """An export of a model of private data doesn't, nor does an import."""
+        return bool(self.spec.dataset and (not self.spec.source or self.spec.source["dataset"]))
+
+    # What it costs to run.
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        return recipe_of(self.network)
+
     @cached_property
     def parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.network.parameters())
 
     @property
+    def multiply_adds(self) -> float:
+        """Roughly, of one example's pass. On a grid, each weight serves about one position in sixteen."""
+        return self.parameters * (1 if self.recipe.dense else math.prod(self.spec.shape[1:]) / 16)
+
+    @property
     def batch_size(self) -> int:
         """For sampling. Activations grow with the input's size, and with the network's width."""
         width = max(1, math.sqrt(self.parameters / 1e6))
-        return min(4096, max(1, int(VALUES_PER_BATCH[self.device.type] / math.prod(self.spec.shape) / width)))
+        fitting = int(VALUES_PER_BATCH[self.device.type] / math.prod(self.spec.shape) / width)
+        return min(4096, max(LEAST_DENSE_BATCH if self.recipe.dense else 1, fitting))
 
-    def uses_bfloat16(self, precision: Precision) -> bool:
-        """Not for points, where it gains little, nor for raw noise predictors, whose errors get multiplied."""
-        if precision != "auto":
-            return precision == "bfloat16"
-        return (
-            native_bfloat16(self.device)
-            and self.spec.architecture["name"] != "mlp"
-            and not self.spec.predicts_raw_noise
-        )
+    def precision(self, asked: Precision) -> Precision:
+        """`auto` is never bfloat16 for a raw noise predictor, whose errors get multiplied."""
+        if asked != "auto":
+            return asked
+        suits = self.recipe.bfloat16 and not self.spec.predicts_raw_noise
+        return "bfloat16" if suits and native_bfloat16(self.device) else "float32"
 
-    def flow(self, precision: Precision = "float32") -> Flow:
-        return self.spec.flow(self.network, self.uses_bfloat16(precision))
+    # Sampling.
 
-    def fitted(self, guidance: float, interval: tuple[float, float]) -> FittedStore:
-        assert self.path
-        return FittedStore(self.path.with_name("solvers"), self.id, guidance, interval)
-
-    def choose(
-        self,
-        method: Method,
-        nfe: int | None,
-        guidance: float = 1.0,
-        interval: tuple[float, float] = (0.0, 1.0),
-        inverse: bool = False,
-    ) -> Choice:
-        require(not (inverse and self.spec.distilled), "A distilled model is no longer a flow, so it can't invert.")
-        automatic = self.path and not inverse and method == AUTO
-        tuned = self.fitted(guidance, interval).load(nfe or DEFAULT_NFE) if automatic else None
-        return tuned or fixed(method, nfe, self.spec, self.flow())
-
-    def draws(
-        self,
-        seed: int = 0,
-        conditions: Conditions | None = None,
-        guidance: float = 1.0,
-        interval: tuple[float, float] = (0.0, 1.0),
-        precision: Precision = "auto",
-        starts: Starts | None = None,
-    ) -> Draws:
-        """The numbered samples of this model under one seed."""
-        self.check_guidance(guidance)
-        conditions = conditions or requested(self.spec.condition, self.device)
-        fast = self.flow(precision)
-        exact = self.flow() if precision == "auto" else fast
-        return Draws(fast, exact, starts or self.starts(seed), conditions, seed, self.device, guidance, interval)
-
-    def starts(self, seed: int, held_out: bool = True) -> Starts:
-        """Whatever is fitted to these must not see a source dataset's held-out examples."""
-        if self.spec.source:
-            return dataset_starts(self.source, restore_codec(self.spec.source["codec"]), seed, held_out)
-        return normal_starts(seed, tuple(self.spec.shape))
-
-    def typical_conditions(self) -> Conditions:
-        """Conditions distributed as in the data. Only captions need the data itself."""
-        if self.spec.condition["name"] == "text":
-            return of_rows(self.spec.condition, self.data, self.device).in_order(self.data.shuffled())
-        return requested(self.spec.condition, self.device)
-
-    def check_guidance(self, guidance: float) -> None:
-        if guidance == 1:
-            return
-        condition = self.spec.condition
-        require(condition["name"] != "none", f"guidance={guidance:g} needs a model trained with a condition.")
-        require(
-            "guidance" not in condition,
-            f"guidance={guidance:g} doesn't apply to a reflowed model. Bake it in: fmrun reflow guidance=...",
-        )
-        require(condition["dropout"], f"guidance={guidance:g} needs a model with condition.dropout above 0.")
-
-    def reloaded(self, run: Path) -> "Model":
-        """This model with the weights that a run stored. Only tensors are taken, so the file needs no trust."""
-        checkpoint = Checkpoint.load(run / LAST, trust=True)
-        network = copy.deepcopy(self.network).eval().requires_grad_(False)
-        network.load_state_dict(checkpoint.weights)
-        return replace(self, network=network, id=checkpoint.id, path=run / LAST)
-
-    def with_spec(self, spec: Spec) -> "Model":
-        return replace(self, spec=spec, path=None)
-
-    @torch.no_grad()
     def sample(
         self,
         n: int = 64,
@@ -171,43 +154,92 @@ class Model:
         *,
         seed: int = 0,
         solver: str = "auto",
-        label: Label | Sequence[Label] | None = None,
+        label: int | str | Sequence[int | str] | None = None,
         prompt: str | Sequence[str] = (),
+        given: str | os.PathLike[str] | None = None,
         guidance: float = 1.0,
     ) -> np.ndarray:
         """n samples in the data's own units, the same as `fmrun sample` gives: uint8 NHWC for pictures."""
         require(n > 0 and (nfe is None or nfe > 0), f"n={n} and nfe={nfe} must be positive.")
-        sampler = self.choose(Method({"name": solver}), nfe, guidance).sampler
-        prompts = [prompt] if isinstance(prompt, str) else prompt
-        draws = self.draws(seed, requested(self.spec.condition, self.device, label, prompts), guidance)
-        parts = [self.decode(draws.solve(sampler, part).x) for part in batches(n, self.batch_size)]
-        return torch.cat(parts).numpy()
+        require_memory(8 * n * math.prod(self.spec.shape), f"n={n:,}", "`fmrun sample` streams its samples to disk.")
+        labels = [label] if isinstance(label, int | str) else label
+        request = Request(
+            labels, [prompt] if isinstance(prompt, str) else prompt or None, str(given) if given else None
+        )
+        guide = ClassifierFree(guidance)
+        pipeline = self.pipeline(seed, self.conditions(request), guide)
+        sampler = self.sampler(SolverRequest({"name": solver}, nfe), guide)
+        return torch.cat(list(pipeline.run(sampler, range(n), lambda batch: batch.samples))).numpy()
 
-    def decode(self, x: Tensor, codec: Codec | None = None) -> Tensor:
-        """Model space to the data's own units, on the CPU."""
-        require(x.isfinite().all(), "Sampling gave NaN or infinity. Try more evaluations or less guidance.")
-        return (codec or self.codec).decode(x).cpu()
+    def flow(self, precision: Precision = "float32") -> Flow:
+        return self.spec.flow(self.network, self.precision(precision) == "bfloat16")
 
+    def pipeline(
+        self,
+        seed: int = 0,
+        conditions: Values | None = None,
+        guide: Guide = UNGUIDED,
+        precision: Precision = "auto",
+        starts: StartingPoints | None = None,
+        batch_size: int | None = None,
+    ) -> Pipeline:
+        self.require_guidable(guide)
+        if batch_size:
+            needed = BYTES_PER_SAMPLED_VALUE * batch_size * math.prod(self.spec.shape)
+            require_memory(needed, f"batch_size={batch_size:,}", "Lower it, or leave it out.", self.device)
+        flow = self.flow(precision)
+        return Pipeline(
+            flow=flow,
+            float32_flow=self.flow() if precision == "auto" else flow,
+            guide=guide,
+            starts=starts or self.starting_points(seed),
+            conditions=conditions or self.conditions(),
+            modality=self.modality,
+            seed=seed,
+            batch_size=batch_size or self.batch_size,
+            device=self.device,
+        )
 
-def read_as_trained(options: Options, fingerprint: str | None) -> Dataset:
-    """The data under today's rules, or under those of 0.1.0 if only they give this fingerprint."""
-    data: Dataset = build("dataset", options)
-    if fingerprint not in (None, data.fingerprint) and options["name"] in ("table", "array", "folder"):
-        released: Dataset = build("dataset", options | {"rules": 1})
-        return released if released.fingerprint == fingerprint else data
-    return data
+    def sampler(self, request: SolverRequest, guide: Guide = UNGUIDED, use_fitted: bool = True) -> Sampler:
+        """A solver that was fitted to this model, if there is one and nothing else is asked for."""
+        may_be_fitted = use_fitted and self.path and request.is_automatic
+        fitted = self.fitted_solvers(guide).load(request.nfe or DEFAULT_NFE) if may_be_fitted else None
+        return fitted or self.objective.sampler(request, self.flow(), self.spec.spread)
 
+    def fitted_solvers(self, guide: Guide = UNGUIDED) -> FittedSolvers:
+        assert self.path
+        return FittedSolvers(self.path.with_name(SOLVERS), self.id, guide)
 
-def reread(options: Options | None, fingerprint: str | None, key: str) -> Dataset:
-    remedy = "dataset=... and its dataset.path" if key == "dataset" else "start=FILE"
-    if options is None:
-        raise UserError(f"This model doesn't say where its data is. Give {remedy}.")
-    try:
-        data = read_as_trained(options, fingerprint)
-    except UserError as error:
-        raise UserError(f"{error}\nThis model was trained on that data. If it moved, give {remedy}.") from None
-    require(
-        fingerprint in (None, data.fingerprint),
-        f"The data at {options.get('path')} changed since training. To use it anyway, give {remedy}.",
-    )
-    return data
+    def starting_points(self, seed: int, held_out: bool = True) -> StartingPoints:
+        """Whatever is fitted to these must not see a source dataset's held-out examples."""
+        if not self.spec.source:
+            return StartingPoints.normal(seed, tuple(self.spec.shape))
+        rows = shuffled_source(self.source, seed, held_out)
+        return StartingPoints.of_rows(self.source.x, rows, self.source_modality, self.device)
+
+    def conditions(self, request: Request = NO_REQUEST) -> Values:
+        for key, value in vars(request).items():
+            require(
+                value is None or key in self.condition.accepts,
+                f"{key}= doesn't apply to this model, which was trained with condition={self.spec.condition['name']}.",
+            )
+        return self.condition.requested(request, self.device) or self.typical_conditions()
+
+    def typical_conditions(self) -> Values:
+        """Distributed as in the data."""
+        return self.condition.typical() or self.condition.of_examples(self.data, self.device).in_order(
+            self.data.shuffled()
+        )
+
+    def require_flow(self, use: str) -> None:
+        require(self.objective.why_no_flow is None, f"{use} needs a flow, and {self.objective.why_no_flow}")
+
+    def require_guidable(self, guide: Guide) -> None:
+        if not guide.needs_null_condition:
+            return
+        require(self.condition.inputs, "Guidance needs a model trained with a condition. Leave out guidance=.")
+        require(
+            self.spec.baked_guidance is None,  # its pairs held no unconditional flow, so its null condition is stale
+            "Guidance doesn't apply to a reflowed model. Bake it in, with `fmrun reflow guidance=...` on its teacher.",
+        )
+        require(self.condition.dropout, "Guidance needs a model that was trained with condition.dropout above 0.")

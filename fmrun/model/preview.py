@@ -4,33 +4,41 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from fmrun.model.choice import AUTO
-from fmrun.model.draws import Draws
+from fmrun.flow.choice import SolverRequest
+from fmrun.modalities import Modality
 from fmrun.model.model import Model
-from fmrun.plots.samples import draw_samples
-from fmrun.world import batches
+from fmrun.plots.points import MOST_PATHS
+from fmrun.progress import Progress
 
 NFE = 16
-IMAGES, POINTS = 64, 2000
+MOST_MULTIPLY_ADDS = {"cpu": 2e11, "cuda": 5e13}  # a few seconds' worth
+FEWEST = 4
 
 
 def preview(model: Model, path: Path, nfe: int = NFE) -> None:
-    draws = model.draws()
-    sampler = model.choose(AUTO, model.spec.distilled or nfe).sampler
-    images = len(model.spec.shape) == 3
-    count = min(min(IMAGES, 4 * model.batch_size) if images else POINTS, draws.starts.count)
-    captions = names(draws, count)
-    if images:
-        x = torch.cat([model.decode(draws.solve(sampler, part).x) for part in batches(count, model.batch_size)])
-        draw_samples(path, x.numpy(), captions)
-        return
-    paths = np.stack([model.decode(state).numpy() for state in draws.trajectory(sampler, count, model.batch_size)])
-    data = model.data.x[model.data.shuffled()[:count]] if model.given_data else None
-    draw_samples(path, paths[-1], captions, model.codec.columns, data, paths)
+    modality, pipeline = model.modality, model.pipeline()
+    sampler = model.sampler(SolverRequest(nfe=model.objective.nfe or nfe))
+    affordable = max(FEWEST, int(MOST_MULTIPLY_ADDS[model.device.type] / (nfe * model.multiply_adds or 1)))
+    count = min(modality.usual_count, affordable, pipeline.starts.count)
+    traced = min(count, MOST_PATHS) if modality.draws_trajectories else 0
+
+    with Progress("Drawing samples", count) as progress:
+        states = pipeline.trajectories(sampler, traced, progress) if traced else None
+        samples = [] if states is None else [modality.decode(states[-1]).cpu()]
+        samples += pipeline.run(sampler, range(traced, count), lambda batch: batch.samples, progress=progress)
+
+    start = model.source_modality if model.spec.source else modality  # in its own units, noise would be a far dot
+    trajectories = None if states is None else decode_trajectories(states, sampler.grid, modality, start)
+    real = model.data.x[model.data.shuffled()[:count]] if model.given_data else None
+    modality.draw(path, torch.cat(samples).numpy(), pipeline.conditions.names_of(range(count)), real, trajectories)
 
 
-def names(draws: Draws, count: int) -> list[str]:
-    """The class or the prompt of each sample."""
-    conditions = draws.conditions
-    return [conditions.names[key] for key in conditions.keys(np.arange(count))] if conditions.names else []
+def decode_trajectories(states: Tensor, times: Tensor, data: Modality, source: Modality) -> np.ndarray:
+    """States (times, n, ...) in units that move with time from the source's to the data's."""
+    decoded = [
+        data.decode(x) if source is data else data.decode_between(source, x, 1 - float(t))
+        for t, x in zip(times, states, strict=True)
+    ]
+    return torch.stack(decoded).cpu().numpy()

@@ -5,9 +5,8 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from fmrun.nets.convolutions import SelfAttention, convolution, doubled, group_norm
+from fmrun.nets.convolutions import SelfAttention, UNetConfig, convolution, doubled, group_norm
 from fmrun.nets.layers import run, zeroed
-from fmrun.nets.options import Options
 
 
 class ResidualBlock(nn.Module):
@@ -34,18 +33,18 @@ class Level(nn.Module):
     The level's input and each block's output on the way down are concatenated to the input of one on the way up.
     """
 
-    def __init__(self, inputs: int, level: int, embedding_width: int, options: Options) -> None:
+    def __init__(self, inputs: int, level: int, embedding_width: int, config: UNetConfig) -> None:
         super().__init__()
-        self.checkpointing = options["checkpointing"]
-        self.width = rising = width = options["width"] * options["multipliers"][level]
-        attends = level in options["attention"]
-        block = partial(ResidualBlock, embedding_width=embedding_width, dropout=options["dropout"])
-        skips = [inputs] + [width] * options["blocks"]
+        self.checkpointing = config.checkpointing
+        self.width = rising = width = config.widths[level]
+        attends = level in config.attention
+        block = partial(ResidualBlock, embedding_width=embedding_width, dropout=config.dropout)
+        skips = [inputs] + [width] * config.blocks
         self.down = nn.ModuleList(block(skip, width, attends) for skip in skips[:-1])
         self.coarser: Level | None = None
-        if level + 1 < len(options["multipliers"]):
+        if level + 1 < len(config.widths):
             self.downsample = convolution(width, width, stride=2)
-            self.coarser = Level(width, level + 1, embedding_width, options)
+            self.coarser = Level(width, level + 1, embedding_width, config)
             rising = self.coarser.width
             self.upsample = convolution(rising, rising)
         else:

@@ -8,9 +8,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fmrun.errors import UserError, import_extra, require
-from fmrun.nets.conditioner import Condition
+from fmrun.flow.flow import Cond
+from fmrun.nets.config import check, check_image
+from fmrun.nets.convolutions import channels_last
 from fmrun.nets.layers import zeroed
-from fmrun.nets.options import Options, check, check_image, is_count
+from fmrun.options import Options, default
 
 
 class DiffusersUNet(nn.Module):
@@ -28,7 +30,7 @@ class DiffusersUNet(nn.Module):
         classes: int = 0,
         text_width: int = 0,
         config: Mapping[str, Any] | None = None,
-        train_steps: int = 1000,
+        train_steps: int = default("architecture", "diffusers", "train_steps"),
     ) -> None:
         super().__init__()
         check_image("diffusers", shape)
@@ -36,8 +38,7 @@ class DiffusersUNet(nn.Module):
             not classes and not text_width,
             "architecture=diffusers takes no classes or text. Use condition=none, or architecture=unet.",
         )
-        check("train_steps", train_steps, is_count(train_steps), "a whole number, 1 or more")
-        check("config", config, config is None or isinstance(config, Mapping), "a mapping, or null")
+        check("train_steps", train_steps, train_steps >= 1, "a whole number, 1 or more")
         model = import_extra("diffusers", "pretrained").UNet2DModel
         try:
             self.unet = model.from_config(small_config(shape, outputs) if config is None else dict(config))
@@ -47,11 +48,12 @@ class DiffusersUNet(nn.Module):
         settings = {name: value for name, value in self.unet.config.items() if not name.startswith("_")}
         check_settings(settings, shape[0], outputs)
         zeroed(self.unet.conv_out)
+        channels_last(self)
         self.train_steps = train_steps
         self.reduction = 2 ** (len(settings["block_out_channels"]) - 1)
         self.options: Options = {"config": json.loads(json.dumps(settings)), "train_steps": train_steps}
 
-    def forward(self, x: Tensor, t: Tensor, cond: Condition) -> Tensor:
+    def forward(self, x: Tensor, t: Tensor, cond: Cond) -> Tensor:
         height, width = x.shape[2:]
         padded = F.pad(x, (0, -width % self.reduction, 0, -height % self.reduction))
         timestep = ((1 - t) * self.train_steps - 1).clamp(min=0)

@@ -6,9 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fmrun.nets.convolutions import SelfAttention, convolution, doubled, group_norm
+from fmrun.nets.convolutions import SelfAttention, UNetConfig, convolution, doubled, group_norm
 from fmrun.nets.layers import run, zeroed
-from fmrun.nets.options import Options
 
 
 class LeanBlock(nn.Module):
@@ -51,21 +50,21 @@ class Overview(nn.Module):
 class LeanLevel(nn.Module):
     """One resolution: blocks, then all coarser levels or else the overview as a residual, then blocks again."""
 
-    def __init__(self, grid: tuple[int, int], level: int, embedding_width: int, options: Options) -> None:
+    def __init__(self, grid: tuple[int, int], level: int, embedding_width: int, config: UNetConfig) -> None:
         super().__init__()
-        self.checkpointing, (rows, columns) = options["checkpointing"], grid
-        self.width = width = options["width"] * options["multipliers"][level]
-        block = partial(LeanBlock, width, embedding_width, level in options["attention"], options["dropout"])
+        self.checkpointing, (rows, columns) = config.checkpointing, grid
+        self.width = width = config.widths[level]
+        block = partial(LeanBlock, width, embedding_width, level in config.attention, config.dropout)
         self.position = nn.Parameter(torch.zeros(rows * columns * width))  # flat, so that Muon leaves it alone
-        self.down = nn.ModuleList(block() for _ in range(options["blocks"]))
+        self.down = nn.ModuleList(block() for _ in range(config.blocks))
         self.coarser: LeanLevel | None = None
-        if level + 1 < len(options["multipliers"]):
-            self.coarser = LeanLevel((rows // 2, columns // 2), level + 1, embedding_width, options)
+        if level + 1 < len(config.widths):
+            self.coarser = LeanLevel((rows // 2, columns // 2), level + 1, embedding_width, config)
             self.downsample = convolution(width, self.coarser.width, stride=2)
             self.upsample = nn.Conv2d(self.coarser.width, width, 1)
         else:
             self.overview = Overview(width, rows * columns, embedding_width)
-        self.up = nn.ModuleList(block() for _ in range(options["blocks"]))
+        self.up = nn.ModuleList(block() for _ in range(config.blocks))
 
     def forward(self, features: Tensor, embedding: Tensor) -> Tensor:
         features = features + self.position.view(1, *features.shape[2:], -1).permute(0, 3, 1, 2).to(features.dtype)

@@ -1,17 +1,19 @@
 """The multimodal diffusion transformer of Stable Diffusion 3 (Esser et al., arXiv 2403.03206)."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from fmrun.nets.conditioner import Condition, Conditioner
+from fmrun.flow.flow import Cond
+from fmrun.nets.conditioner import Conditioner
+from fmrun.nets.config import Sizes, check_image
 from fmrun.nets.layers import attend, run
-from fmrun.nets.options import Options, check_counts, check_image, fill, resolve
-from fmrun.nets.transformer import PatchHead, PatchStem, Stream, fit_to_image
+from fmrun.nets.transformer import PatchHead, PatchStem, Stream, TransformerConfig
 
-SIZES: dict[str, Options] = {
+SIZES: Sizes = {
     "tiny": {"depth": 4, "activation": "swiglu", "rotary": True},
     "small": {"width": 256, "depth": 6, "heads": 4, "activation": "swiglu", "rotary": True},
     "sd3": {"patch": 2, "depth": 24, "activation": "gelu", "rotary": False},  # The rest follows the depth.
@@ -49,47 +51,25 @@ class MMDiT(nn.Module):
     Without text, the second stream is one token: the label's vector, or the null.
     """
 
-    def __init__(
-        self,
-        shape: Sequence[int],
-        *,
-        outputs: int = 1,
-        classes: int = 0,
-        text_width: int = 0,
-        size: str = "tiny",
-        patch: int | None = None,
-        width: int | None = None,
-        depth: int | None = None,
-        heads: int | None = None,
-        activation: str | None = None,
-        rotary: bool | None = None,
-        dropout: float = 0.0,
-        checkpointing: bool = False,
-    ) -> None:
+    def __init__(self, shape: Sequence[int], **given: Any) -> None:
         super().__init__()
         check_image("mmdit", shape)
-        self.options = resolve(
-            SIZES, size, patch=patch, width=width, depth=depth, heads=heads,
-            activation=activation, rotary=rotary, dropout=dropout, checkpointing=checkpointing,
-        )  # fmt: skip
-        check_counts(self.options, "depth")
-        depth = self.options["depth"]
-        if size == "sd3":
-            fill(self.options, "width", 64 * depth)
-            fill(self.options, "heads", depth)
-        fit_to_image(self.options, shape)
-        patch, width, heads = self.options["patch"], self.options["width"], self.options["heads"]
+        config = TransformerConfig.of("mmdit", SIZES, given)
+        if config.size == "sd3":
+            config.fill("width", 64 * config.depth)
+            config.fill("heads", config.depth)
+        patch, width, heads = config.fit_to_image(shape)
+        self.options, self.checkpointing = config.model_dump(), config.checkpointing
 
-        self.checkpointing = checkpointing
-        self.conditioner = Conditioner(width, classes, text_width)
-        self.stem = PatchStem(shape, patch, width, heads, self.options["rotary"])
+        self.conditioner = Conditioner(width, **config.conditions)
+        self.stem = PatchStem(shape, patch, width, heads, config.rotary)
         self.blocks = nn.ModuleList(
-            JointBlock(width, heads, self.options["activation"], dropout, last=index == depth - 1)
-            for index in range(depth)
+            JointBlock(width, heads, config.activation, config.dropout, last=index == config.depth - 1)
+            for index in range(config.depth)
         )
-        self.head = PatchHead(shape, patch, width, outputs)
+        self.head = PatchHead(shape, patch, width, config.outputs)
 
-    def forward(self, x: Tensor, t: Tensor, cond: Condition) -> Tensor:
+    def forward(self, x: Tensor, t: Tensor, cond: Cond) -> Tensor:
         embedding = self.conditioner(t, cond)
         text, mask = self.conditioner.tokens(x.shape[0], cond)
         image = self.stem(x)

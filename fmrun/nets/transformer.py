@@ -1,36 +1,34 @@
 """What DiT and MMDiT share: their options, their first and last layers, and a stream of tokens."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from fmrun.nets.config import Depth, NetworkConfig, Width, check, round_up
 from fmrun.nets.layers import FeedForward, QueryKeyValue, adaptive_norm, zeroed
-from fmrun.nets.options import (
-    Options,
-    check,
-    check_choice,
-    check_counts,
-    check_dropout,
-    check_flags,
-    fill,
-    round_up,
-)
 from fmrun.nets.patches import fitting_patch, grid_waves, patchify, unpatchify
 
 
-def fit_to_image(options: Options, shape: Sequence[int]) -> None:
-    """Check a transformer's options, and choose those that its size leaves open."""
-    check_counts(options, "patch", "width", "depth", "heads")
-    check_choice("activation", options["activation"], ("gelu", "swiglu"))
-    check_flags(options, "rotary", "checkpointing")
-    check_dropout(options["dropout"])
-    patch = fill(options, "patch", fitting_patch(shape, side=8, largest=8))
-    # A token narrower than its patch can't carry that patch's noise to the output.
-    width = fill(options, "width", max(64, round_up(1.5 * shape[0] * patch**2, 32)))
-    heads = fill(options, "heads", max(1, width // 32))
-    check("width", width, width % (4 * heads) == 0, f"a multiple of 4 times architecture.heads={heads}")
+class TransformerConfig(NetworkConfig):
+    patch: Width | None
+    width: Width | None
+    depth: Depth
+    heads: Width | None
+    activation: Literal["gelu", "swiglu"]
+    rotary: bool
+    checkpointing: bool
+
+    def fit_to_image(self, shape: Sequence[int]) -> tuple[int, int, int]:
+        """(patch, width, heads), choosing those that the size leaves open."""
+        patch = self.fill("patch", fitting_patch(shape, side=8, largest=8))
+        # A token narrower than its patch can't carry that patch's noise to the output.
+        width = self.fill("width", max(64, round_up(1.5 * shape[0] * patch**2, 32)))
+        heads = self.fill("heads", max(1, width // 32))
+        check("width", width, width % (4 * heads) == 0, f"a multiple of 4 times architecture.heads={heads}")
+        return patch, width, heads
 
 
 class PatchStem(nn.Module):

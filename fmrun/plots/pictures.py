@@ -17,7 +17,7 @@ CAPTION_LINES, CHARACTER_WIDTH = 3, 6
 
 
 def draw_pictures(path: Path, x: np.ndarray, captions: Sequence[str] = ()) -> None:
-    """uint8 (n, H, W, C) or float (n, C, H, W), in the order of their captions."""
+    """uint8 (n, H, W, C), in the order of their captions."""
     save_picture(path, _grids([x], captions)[0])
 
 
@@ -56,10 +56,6 @@ def _grids(states: Sequence[np.ndarray], captions: Sequence[str]) -> list[Image.
 
 
 def _as_rgb(x: np.ndarray) -> np.ndarray:
-    """uint8 (n, H, W, 3). Float arrays are stretched over the grey scale."""
-    if x.dtype != np.uint8:
-        low, high = np.quantile(x, [0.005, 0.995])
-        x = (255 * ((x - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8).transpose(0, 2, 3, 1)
     return x[..., :3] if x.shape[3] >= 3 else x[..., [0, 0, 0]]
 
 

@@ -2,24 +2,29 @@
 
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from torch import Tensor
 
+from fmrun.conditions import Values
 from fmrun.data.chunks import map_array, write_chunks
-from fmrun.errors import Interrupted, require
+from fmrun.errors import Interrupted
 from fmrun.files import atomic
 from fmrun.flow.sampler import Sampler
-from fmrun.model.conditions import Conditions
-from fmrun.model.draws import Draws, Starts
+from fmrun.model.pipeline import Pipeline, Solved
+from fmrun.model.starts import StartingPoints
 from fmrun.progress import Progress
+from fmrun.seeds import Purpose
 from fmrun.signals import handling
-from fmrun.training.stream import DATA_ORDER, Examples
+from fmrun.training.stream import Examples
 from fmrun.world import World, batches
 
 BATCHES_PER_SHARD = 8
 NAMES = ("x0", "x1", "keys")
+Arrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -41,43 +46,42 @@ class Inversion:
 
     share: float
     data: Examples
-    conditions: Conditions  # of the data's rows
+    conditions: Values  # of the data's rows
     sampler: Sampler
 
-    def backwards(self, draws: Draws, part: range) -> tuple[np.ndarray, ...]:
-        rows = self.data.at(np.asarray(part), draws.seed, DATA_ORDER)
-        x1, conditions = self.data.take(rows), self.conditions.in_order(rows)
-        x0 = replace(draws, starts=Starts(lambda _: x1), conditions=conditions).solve(self.sampler, range(len(rows))).x
-        return x0.cpu().numpy(), x1.cpu().numpy(), self.conditions.keys(rows)
+    def backwards(self, pipeline: Pipeline, indices: range) -> Iterator[Arrays]:
+        rows = self.data.at(np.asarray(indices), pipeline.seed, Purpose.DATA_ORDER)
+        starts = StartingPoints(lambda part: self.data.take(rows[part.start : part.stop]))
+        inverse = replace(pipeline, starts=starts, conditions=self.conditions.in_order(rows))
+        return inverse.run(
+            self.sampler, range(len(rows)), lambda batch: pairs_of(batch.end, batch.start, batch, inverse)
+        )
+
+
+def pairs_of(x0: Tensor, x1: Tensor, batch: Solved, pipeline: Pipeline) -> Arrays:
+    return x0.cpu().numpy(), x1.cpu().numpy(), pipeline.conditions.keys(np.asarray(batch.indices))
 
 
 @dataclass(frozen=True)
 class PairMaker:
-    draws: Draws
+    pipeline: Pipeline
     sampler: Sampler
-    batch_size: int
     inversion: Inversion | None = None
 
-    def batch(self, part: range) -> tuple[np.ndarray, ...]:
-        share = self.inversion.share if self.inversion else 0
-        real = range(int(share * part.start), int(share * part.stop))
-        pieces = [self.forwards(part[len(real) :])] if len(real) < len(part) else []
+    def batches(self, indices: range) -> Iterator[Arrays]:
+        pipeline, share = self.pipeline, self.inversion.share if self.inversion else 0
+        real = range(int(share * indices.start), int(share * indices.stop))
+        yield from pipeline.run(
+            self.sampler, indices[len(real) :], lambda batch: pairs_of(batch.start, batch.end, batch, pipeline)
+        )
         if self.inversion and real:
-            pieces.append(self.inversion.backwards(self.draws, real))
-        x0, x1, keys = map(np.concatenate, zip(*pieces, strict=True))
-        require(np.isfinite(x0).all() and np.isfinite(x1).all(), "The teacher gave NaN. Raise nfe.")
-        return x0, x1, keys
-
-    def forwards(self, part: range) -> tuple[np.ndarray, ...]:
-        x0, x1 = self.draws.starts(part), self.draws.solve(self.sampler, part).x
-        return x0.cpu().numpy(), x1.cpu().numpy(), self.draws.conditions.keys(np.asarray(part))
+            yield from self.inversion.backwards(pipeline, real)
 
     def shard(self, path: Path, indices: range) -> float:
         """Write one shard unless it exists. Returns the seconds that it took, now or earlier."""
         if not path.exists():
             started = time.monotonic()
-            parts = [indices[part.start : part.stop] for part in batches(len(indices), self.batch_size)]
-            arrays = map(np.concatenate, zip(*map(self.batch, parts), strict=True))
+            arrays = map(np.concatenate, zip(*self.batches(indices), strict=True))
             with atomic(path) as draft:
                 np.savez(
                     draft,
@@ -90,7 +94,7 @@ class PairMaker:
 
     def make(self, folder: Path, most: int, seconds: float | None, world: World) -> float:
         """Fill `folder` with `most` pairs, or as many as fit in `seconds`. Returns the seconds spent."""
-        shards = batches(most, BATCHES_PER_SHARD * self.batch_size)
+        shards = batches(most, BATCHES_PER_SHARD * self.pipeline.batch_size)
 
         def path(i: int) -> Path:
             return folder / "shards" / f"{shards[i].start}-{shards[i].stop}.npz"

@@ -10,12 +10,15 @@ import yaml
 
 from fmrun.files import read_json
 from fmrun.report.evaluations import Evaluation, upgraded
+from fmrun.runs.migrations import current_config, resolved_in_format_1
+from fmrun.settings import COMMANDS
 
 T = TypeVar("T")
 Config = dict[str, Any]
 
 FORMATS = (1, 2)
 UNFINISHED = {"running": "Still running, or killed without warning.", "interrupted": "Stopped by a signal."}
+MAKING_MODELS = [name for name, command in COMMANDS.items() if command.makes_model]
 NAMED_LOSS = "loss_"  # how the columns of an objective's named losses start
 
 
@@ -76,7 +79,7 @@ def read_folders(root: Path) -> Contents:
         if status != "finished" and command != "report":  # this very report is still running
             reason = record["error"] or UNFINISHED.get(status, "")
             found.problems.append(Problem(found.name(folder), status, reason, " ".join(record.get("argv", ()))))
-        return list(_runs(folder, record)) if command in ("train", "reflow", "import") else []
+        return list(_runs(folder, record)) if command in MAKING_MODELS else []
 
     found.runs += read_all("run.json", read_command)
     found.evaluations += read_all("eval.json", lambda _, record: [upgraded(record)])
@@ -88,24 +91,19 @@ def _runs(folder: Path, record: dict[str, Any]) -> Iterator[Run]:
     stages = sorted(record.get("snapshots") or (), key=lambda snapshot: snapshot["step"])
     if record["status"] == "finished":
         config = dict(yaml.safe_load((folder / "config.yaml").read_bytes()))
-        stages.append({"step": None, "model": record["model"], "config": config})
+        stages.append({"step": None, "model": record["model"], "config": config, "resolved": record.get("resolved")})
     history, budgets = _history(folder) if stages else pd.DataFrame(), list[str]()
     for stage in stages:
-        config, step = _as_run(stage["config"], record), stage["step"]
+        config, step = _as_run(stage["config"], stage.get("resolved")), stage["step"]
         own = history if step is None else history[history["step"] <= step]
         yield Run(folder, record["command"], stage["model"], record.get("teacher"), config, own, tuple(budgets), step)
         budgets.append(f"{config['minutes']:g} min" if config.get("minutes") else f"{step} steps")
 
 
-def _as_run(config: Config, record: dict[str, Any]) -> Config:
+def _as_run(config: Config, resolved: dict[str, str] | None) -> Config:
     """The settings that were in effect, so that equal runs compare equal whichever version made them."""
-    resolved = record.get("resolved") or {}
-    if record["format"] == 1 and config.get("architecture", {}).get("name") == "mlp":
-        resolved = {"precision": "float32"} | resolved  # on any hardware; for other networks it wasn't recorded
-    config = config | {key: value for key, value in resolved.items() if config.get(key) == "auto"}
-    if record["command"] != "import":
-        config.setdefault("objective", {"name": "flow_matching"})
-    return config
+    config = current_config(config)
+    return config | {key: value for key, value in (resolved or resolved_in_format_1(config)).items() if key in config}
 
 
 def _history(folder: Path) -> pd.DataFrame:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fmrun.settings import CHAINABLE
+
 Settings = dict[str, str]
 
 BOOKKEEPING = {
@@ -18,13 +20,12 @@ BOOKKEEPING = {
     "log_every",
     "eval_every",
 }
-HARDWARE = {"accelerator", "devices", "nodes"}
-LATER_STAGES = {"eval", "sample", "tune", "reflow", "export"}
+HARDWARE = {"accelerator", "devices", "nodes", "micro_batch"}
 
 
 def result_settings(config: Mapping[str, Any], prefix: str = "") -> Settings:
     """What runs must share to be repeats of one experiment: all that affects the weights, but the seed."""
-    ignored = BOOKKEEPING | HARDWARE | LATER_STAGES | {"seed"}
+    ignored = BOOKKEEPING | HARDWARE | {*CHAINABLE, "seed"}
     return flatten({key: value for key, value in config.items() if key not in ignored}, prefix)
 
 

@@ -15,25 +15,28 @@ from filelock import FileLock, Timeout
 from fmrun.errors import Interrupted, UserError, require
 from fmrun.files import atomic, read_json, write_json
 from fmrun.runs.failures import explain
+from fmrun.runs.migrations import current_config
 
-FORMAT = 1
+FORMAT = 2
 RECORD, CONFIG, LOCK = "run.json", "config.yaml", ".lock"
 PACKAGES = ("fmrun", "torch", "lightning", "hydra-core", "numpy", "scipy", "pot")
-# A run that is continued may change how it is carried out, but not what it computes.
-OPERATIONAL = {"micro_batch", "compile", "precision", "checkpoint_every", "log_every", "eval_every"}
-# `resume=` may also change its length, and where its files are. What they hold is checked by fingerprint.
-RESUMABLE = {"steps", "minutes", "dataset.path", "source.path"}
 
 
 def holds_results(out: Path) -> bool:
     return out.is_file() or (out.exists() and any(not item.name.startswith(".") for item in out.iterdir()))
 
 
-def require_empty(out: Path) -> None:
+def require_free(out: Path, command: str) -> None:
+    """New work goes into an empty folder, or into one where the same command didn't finish."""
+    record = read_record(out) if out.is_dir() else {}
+    unfinished = record.get("command") == command and record.get("status") != "finished"
+    unfinished |= [item.name for item in out.glob("[!.]*")] == [CONFIG] and (out / LOCK).exists()  # it never started
     remedy = "Choose another, or leave it out for a new folder"
     if (out / "checkpoints").exists():
-        remedy += "; to continue that run, use resume= instead"
-    require(not holds_results(out), f"out={out} is not empty, and results are never overwritten. {remedy}.")
+        remedy += "; to continue that run, use resume= in place of out="
+    require(
+        unfinished or not holds_results(out), f"out={out} is not empty, and results are never overwritten. {remedy}."
+    )
 
 
 def lock(out: Path) -> FileLock:
@@ -57,13 +60,13 @@ def read_config(out: Path) -> dict[str, Any]:
     except (FileNotFoundError, yaml.YAMLError):
         config = None
     require(isinstance(config, dict), f"{out} has no readable {CONFIG}, so it is not a run that can continue.")
-    return config
+    return current_config(config)
 
 
-def write_config(out: Path, config: dict[str, Any], done: bool) -> None:
-    record = read_record(out)
-    if not done and record.get("status") == "finished":  # it must not pass for finished under a longer budget
-        write_json(out / RECORD, record | {"status": "interrupted"})
+def write_config(out: Path, config: dict[str, Any]) -> None:
+    with suppress(UserError):
+        if read_config(out) == config:
+            return
     with atomic(out / CONFIG) as draft:
         draft.write_text(yaml.safe_dump(config, sort_keys=False, allow_unicode=True), encoding="utf-8")
 
@@ -73,36 +76,42 @@ def flatten(config: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
         yield from flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
-def changes(out: Path, settings: dict[str, Any]) -> dict[str, str]:
-    """The settings that would compute something other than what the folder holds, each described."""
-    stored = dict(flatten(read_config(out)))
-    return {
-        key: f"{key}={value} (was {stored.get(key)})"
-        for key, value in flatten(settings)
-        if value != stored.get(key) and key not in OPERATIONAL
-    }
-
-
 @contextmanager
-def recording(out: Path, command: str, argv: list[str], **known: Any) -> Iterator[dict[str, Any]]:
-    """Keep run.json true while a stage runs. The block may add to the record."""
+def recording(
+    out: Path, command: str, argv: list[str] | None, resolved: dict[str, str], **known: Any
+) -> Iterator[dict[str, Any]]:
+    """Keep run.json true while a stage runs. The block may add to the record.
+
+    `resolved` is what the settings left at `auto` came to. Without `argv`, nothing is recorded that could name a file.
+    """
     earlier, started = read_record(out), time.monotonic()
     versions = {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}}
     record: dict[str, Any] = {"format": FORMAT, "command": command, "status": "running", "error": None}
-    record |= {"argv": earlier.get("argv", argv), "versions": versions, "seconds": earlier.get("seconds", 0.0)}
-    record |= {"model": None, "teacher": None, **known}
-    if earlier:
+    record |= {"argv": earlier.get("argv", argv or ["fmrun", command]), "versions": versions}
+    record |= {"seconds": earlier.get("seconds", 0.0), "model": None, **known}
+    record["resolved"] = {key: followed_by(earlier.get("resolved", {}).get(key), now) for key, now in resolved.items()}
+    if "snapshots" in earlier:
+        record["snapshots"] = earlier["snapshots"]
+    if earlier and argv:
         record["continued_by"] = [*earlier.get("continued_by", []), argv]
-    write_json(out / RECORD, record)
+
+    def write(status: str) -> None:
+        write_json(out / RECORD, record | {"status": status, "seconds": record["seconds"] + time.monotonic() - started})
+
+    write("running")
     try:
         yield record
     except BaseException as error:
-        record |= {"status": "interrupted" if isinstance(error, Interrupted) else "failed"}
-        record |= {"error": explain(error) or repr(error)}
+        record["error"] = (explain(error) or repr(error)) if argv else type(error).__name__
         with suppress(OSError):  # the disk may be what failed
-            write_json(out / RECORD, record | {"seconds": record["seconds"] + time.monotonic() - started})
+            write("interrupted" if isinstance(error, Interrupted) else "failed")
         raise
-    write_json(out / RECORD, record | {"status": "finished", "seconds": record["seconds"] + time.monotonic() - started})
+    write("finished")
+
+
+def followed_by(earlier: str | None, now: str) -> str:
+    """A run that was continued in another way ran in both."""
+    return now if earlier is None else earlier if earlier.endswith(now) else f"{earlier}, then {now}"
 
 
 def shown(path: Path) -> Path:

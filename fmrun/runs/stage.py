@@ -1,4 +1,4 @@
-"""What the stages have in common."""
+"""What every command's work has in common. One command in a chain is a stage."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -27,7 +27,7 @@ class Context:
 @dataclass(frozen=True)
 class Result:
     model: Model | None = None  # a new one, if the stage made one
-    objective: float | None = None  # what a sweeper minimises
+    score: float | None = None  # what a sweeper minimises
     suggestions: list[str] = field(default_factory=list)
 
 
@@ -37,5 +37,10 @@ class Stage(Protocol):
     settings: Any  # with every null that it decides filled in
     input: str | None  # identifies the data or the weights that it starts from
     outcome: Model | None  # a stand-in for what it hands on, with no training done
+    teacher: str | None = None  # the model that its own is trained from
 
     def run(self, out: Path, tracker: Tracker) -> Result: ...
+
+    def precision(self, asked: Any) -> str | None:
+        """What the network runs in, under this value of the setting."""
+        return self.outcome.precision(asked) if asked and self.outcome else None

@@ -10,6 +10,7 @@ from typing import Any
 
 from fmrun.errors import UserError
 from fmrun.files import read_json, write_json
+from fmrun.runs.folder import read_config
 from fmrun.runs.job import Job
 from fmrun.world import World
 
@@ -35,16 +36,16 @@ class Tracker:
 
 
 @contextmanager
-def tracking(job: Job, config: dict[str, Any], world: World) -> Iterator[Any]:
+def tracking(job: Job, world: World) -> Iterator[Any]:
     """The job's wandb run on the main process, or None."""
     runs: list[Any] = []
     with ExitStack() as stack:
-        if job.shared.logger.name == "wandb":
-            world.once(lambda: runs.append(stack.enter_context(start_run(job, config))))
+        if job.shared.logger.name == "wandb" and not job.settings.shareable:
+            world.once(lambda: runs.append(stack.enter_context(start_run(job))))
         yield next(iter(runs), None)
 
 
-def start_run(job: Job, config: dict[str, Any]) -> Any:
+def start_run(job: Job) -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read on import
     import wandb
 
@@ -57,7 +58,7 @@ def start_run(job: Job, config: dict[str, Any]) -> Any:
     try:
         run = wandb.init(name=job.out.name, job_type=job.command, dir=job.out, resume="allow", **options)
     except wandb.Error as error:
-        remedy = f"Run `wandb login`, or use logger.mode=offline, and continue with resume={job.out}"
+        remedy = "Run `wandb login`, or use logger.mode=offline."
         raise UserError(f"wandb: {error}\n{remedy}") from None
-    run.config.update(config, allow_val_change=True)
+    run.config.update(read_config(job.out), allow_val_change=True)
     return run

@@ -4,7 +4,6 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,13 +14,13 @@ from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Stra
 from fmrun.errors import Interrupted
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
+from fmrun.model.trust import code_named_in
+from fmrun.settings.shared import Optimization
+from fmrun.training.callback import LogAndCheckpoint
 from fmrun.training.curves import Row
-from fmrun.training.learner import Learner
 from fmrun.training.module import FlowModule
 from fmrun.training.monitor import Monitor
-from fmrun.training.settings import Optimization
 from fmrun.training.stream import Stream
-from fmrun.training.supervisor import Supervisor
 from fmrun.vocabulary import Weighting
 from fmrun.world import World
 
@@ -37,27 +36,27 @@ def fit(
     track: Callable[[Row], None],
     monitors: Sequence[Monitor] = (),
     weighting: Weighting = "target",
+    teacher: Model | None = None,
 ) -> Model:
-    """The averaged model, as stored in `out`. `settings` must have been through `fit_settings`."""
+    """The EMA model, as stored in `out`. `settings` must have been through `fill_settings`."""
     world = stream.world
-    learner = Learner(model, settings)
+    module = FlowModule(model, settings, weighting, teacher)
     if world.once((out / LAST).exists):
-        learner.restore(Checkpoint.load(out / LAST, trust=True))  # only its tensors are used
-        world.say(f"Resuming from step {learner.step}.")
-    supervisor = Supervisor(learner, out, world, monitors, track)
-    if supervisor.progress < 1:
+        module.restore(Checkpoint.load(out / LAST, trust=True))  # only its tensors are used
+        world.say(f"Resuming from step {module.budget.step}.")
+    if module.budget.progress < 1:
         if settings.compile:
             # On a CPU, compiled dropout takes three times as long as torch's own.
-            learner.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
-        flow = model.spec.flow(learner.network, model.uses_bfloat16(settings.precision))
-        module = FlowModule(replace(flow, weighting=weighting, penalty=settings.penalty), learner)
+            module.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
+        callback = LogAndCheckpoint(module, out, world, monitors, track)
+        trainer = make_trainer(world, callback, own_code=any(code_named_in(vars(model.spec))))
         stream.hold_on_device()
         with warnings.catch_warnings(), spare_core(model, stream) as spare:
             warnings.filterwarnings("ignore", module="lightning")
-            with closing(stream.batches(learner.step, ahead=spare)) as batches:
-                make_trainer(world, supervisor).fit(module, batches)
-        if supervisor.signal:
-            raise Interrupted(supervisor.signal)
+            with closing(stream.batches(module.budget.step, ahead=spare)) as batches:
+                trainer.fit(module, batches)
+        if callback.signal:
+            raise Interrupted(callback.signal)
     return model.reloaded(out)
 
 
@@ -65,7 +64,7 @@ def fit(
 def spare_core(model: Model, stream: Stream) -> Iterator[bool]:
     """Whether a core is free to prepare batches: always beside a GPU, and beside a small network."""
     threads = torch.get_num_threads()
-    small = len(model.spec.shape) == 1 and model.parameters * stream.batch_size < SMALL_STEP
+    small = model.recipe.dense and model.parameters * stream.batch_size < SMALL_STEP
     if small:
         torch.set_num_threads(1)
     try:
@@ -74,25 +73,27 @@ def spare_core(model: Model, stream: Stream) -> Iterator[bool]:
         torch.set_num_threads(threads)
 
 
-def make_trainer(world: World, supervisor: Supervisor) -> Trainer:
+def make_trainer(world: World, callback: LogAndCheckpoint, own_code: bool) -> Trainer:
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     strategy: Strategy = SingleDeviceStrategy(world.device)
     if world.size > 1:
-        strategy = DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True)
+        # A user's own network or objective may leave weights unused, for whose gradients DDP would wait.
+        strategy = DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True, find_unused_parameters=own_code)
     trainer = Trainer(
         accelerator=world.device.type,
         devices=world.size // world.nodes,
         num_nodes=world.nodes,
         strategy=strategy,
         plugins=[JoinedEnvironment()],
-        callbacks=[supervisor],
+        callbacks=[callback],
         max_epochs=1,
         use_distributed_sampler=False,
         barebones=True,
         benchmark=world.device.type == "cuda",
     )
-    # Lightning would make the host wait for the GPU before every step, to share a flag that the supervisor shares.
+    # Lightning would make the host wait for the GPU before every step, to share a flag that the callback shares.
+    # Nothing public turns that off.
     vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = lambda: None
     return trainer
 

@@ -1,42 +1,116 @@
-"""The Lightning module: one optimiser step of a flow."""
+"""One training step, and all the state that it changes."""
 
-from contextlib import nullcontext
+import copy
+from collections import defaultdict
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
 from lightning import LightningModule
+from torch import Tensor, nn
 
-from fmrun.flow.flow import Flow
-from fmrun.training.learner import Learner
-from fmrun.training.stream import DROPOUT, Batch, derive
+from fmrun.hardware import exact_float32
+from fmrun.model.checkpoint import Checkpoint
+from fmrun.model.model import Model
+from fmrun.objectives import Batch, Flows
+from fmrun.seeds import Purpose, derive
+from fmrun.settings.shared import Optimization
+from fmrun.training.budget import Budget
+from fmrun.training.ema import EMA
+from fmrun.training.optimizers import learning_rate, make_optimizers, restore
+from fmrun.vocabulary import Weighting
 
 
 class FlowModule(LightningModule):
-    def __init__(self, flow: Flow, learner: Learner) -> None:
+    def __init__(self, model: Model, settings: Optimization, weighting: Weighting, teacher: Model | None) -> None:
         super().__init__()
         self.automatic_optimization = False  # there are two optimisers, and micro-batches of unequal size
-        self.flow, self.learner, self.network = flow, learner, learner.network
+        self.spec, self.settings = model.spec, settings
+        self.budget = Budget(settings.steps, settings.minutes)
+        self.network = copy.deepcopy(model.network).train()
+        self.ema = EMA(self.network, settings.ema_power)
+
+        torch.manual_seed(derive(settings.seed, Purpose.OBJECTIVE))
+        self.objective = model.spec.build_objective()
+        self.extra = self.objective.to(model.device) if isinstance(self.objective, nn.Module) else nn.Module()
+
+        self.bfloat16_passes = model.precision(settings.precision) == "bfloat16"
+        trained, ema = (model.spec.flow(network, self.bfloat16_passes) for network in (self.network, self.ema.network))
+        trained = replace(trained, weighting=weighting, penalty=settings.penalty)
+        self.flows = Flows(trained, ema, teacher.flow(settings.precision) if teacher else None)
+
+        self.weights = list(self.parameters())
+        self.plain_optimizers = make_optimizers(self.network, list(self.extra.parameters()), settings, model.device)
         self.lr = 0.0
+        self.first_loss: float | None = None  # by which divergence is judged
+
+    def training_step(self, batch: Batch) -> dict[str, Any]:
+        """Nothing here reads a tensor's value, which would make the host wait for a GPU."""
+        self.seed_dropout()
+
+        # Gradient accumulation: each micro-batch adds its share of the batch's mean.
+        losses: dict[str, Tensor | float] = defaultdict(float)
+        size = len(batch.t)
+        micro_size = self.settings.micro_batch or size
+        for start in range(0, size, micro_size):
+            micro_batch = batch.part(slice(start, start + micro_size)) if micro_size < size else batch
+            share = len(micro_batch.t) / size
+            with self.gradient_sync(enabled=start + micro_size >= size), self.float32_if_asked():
+                named = {name: share * loss for name, loss in self.objective.losses(micro_batch, self.flows).items()}
+                self.manual_backward(torch.stack(list(named.values())).sum())
+            for name, loss in named.items():
+                losses[name] += loss.detach()
+
+        nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
+        self.lr = learning_rate(self.budget.progress_midway_through_step, self.settings)
+        for optimizer in self.plain_optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = self.lr
+            optimizer.step()
+        for weight in self.weights:
+            weight.grad = None
+
+        self.budget.step += 1
+        self.ema.update(self.budget.step)
+        return {"losses": losses}
+
+    def seed_dropout(self) -> None:
+        """Random numbers inside the network and the objective then depend on the step alone, as the batch does."""
+        generator = torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
+        generator.manual_seed(derive(self.settings.seed, Purpose.DROPOUT, self.budget.step, self.global_rank))
+
+    def gradient_sync(self, enabled: bool) -> AbstractContextManager[Any]:
+        strategy: Any = self.trainer.strategy
+        return nullcontext() if enabled or self.trainer.world_size == 1 else strategy.block_backward_sync()
+
+    def float32_if_asked(self) -> AbstractContextManager[Any]:
+        """A flow sees to its forward pass by itself. This covers the backward pass."""
+        return nullcontext() if self.bfloat16_passes else exact_float32(self.device)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        return self.learner.optimizers
+        return self.plain_optimizers
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         return batch.map(lambda value: value.to(device, non_blocking=True))
 
-    def training_step(self, batch: Batch) -> torch.Tensor:
-        settings, size = self.learner.settings, len(batch.t)
-        generator = torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
-        generator.manual_seed(derive(settings.seed, DROPOUT, self.learner.step, self.global_rank))
-        micro = settings.micro_batch or size
-        strategy: Any = self.trainer.strategy
-        total = torch.zeros((), device=self.device)
-        for start in range(0, size, micro):
-            x0, x1, t, z, cond = batch.part(slice(start, start + micro)) if micro < size else batch
-            more = start + micro < size and self.trainer.world_size > 1
-            with strategy.block_backward_sync() if more else nullcontext():
-                loss = self.flow.loss(x0, x1, t, cond, z) * (len(t) / size)
-                self.manual_backward(loss)
-            total += loss.detach()
-        self.learner.update(self.lr)
-        return total
+    def checkpoint(self) -> Checkpoint:
+        training = {
+            "step": self.budget.step,
+            "seconds": self.budget.seconds,
+            "first_loss": self.first_loss,
+            "weights": self.network.state_dict(),
+            "objective": self.extra.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.plain_optimizers],
+        }
+        return Checkpoint.of(self.spec, self.ema.network.state_dict(), training)
+
+    def restore(self, checkpoint: Checkpoint) -> None:
+        training: Any = checkpoint.training
+        self.budget = replace(self.budget, step=training["step"], seconds=training["seconds"])
+        self.first_loss = training["first_loss"]
+        self.ema.network.load_state_dict(checkpoint.weights)
+        self.network.load_state_dict(training["weights"])
+        self.extra.load_state_dict(training.get("objective", {}))
+        for optimizer, state in zip(self.plain_optimizers, training["optimizers"], strict=True):
+            restore(optimizer, state)

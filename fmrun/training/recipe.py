@@ -1,55 +1,91 @@
-"""Settings left at null, fitted to the network and the data."""
+"""Settings left at null, fitted to the network, the data and the device."""
 
 import math
 from typing import TypeVar
 
 import torch
+from torch import Tensor
 
 from fmrun.errors import require
+from fmrun.flow.flow import Cond
 from fmrun.hardware import can_compile
+from fmrun.limits import memory, require_memory
 from fmrun.model.model import Model
-from fmrun.training.settings import Optimization
+from fmrun.settings.shared import Optimization
 from fmrun.world import World
 
-Fitted = TypeVar("Fitted", bound=Optimization)
+Filled = TypeVar("Filled", bound=Optimization)
 
 # Compiling takes about a minute. On a CPU it then saves only a sixth of each step.
 SECONDS_TO_REPAY_COMPILING = {"cpu": 600, "cuda": 120}
 # Rough rates in multiply-adds a second. A timing would be closer, but a seed must decide the result.
 RATES = {"cpu": 5e10, "cuda": 2e13}
+BYTES_PER_BATCH_VALUE = 24  # float32 x0, x1 and z, for this batch and the next
+BYTES_PER_PARAMETER = 24  # float32 weights as built and as trained, their EMA, gradients, and two moments
+# A CPU is no faster on larger passes, and a fixed size gives the same model on any machine with the room.
+ACTIVATION_BYTES_ON_A_CPU = 2**30
 
 
-def fit_settings(settings: Fitted, model: Model, world: World) -> Fitted:
-    mlp = model.spec.architecture["name"] == "mlp"
-    parameters = model.parameters
-    defaults = {
-        "steps": None if settings.minutes else 2000 if mlp else 2500,
-        "batch_size": 256 if mlp else 64,
-        "optimizer": "adamw" if mlp else "muon",
-    }
-    settings = fill(settings, defaults)
-    base = 5e-3 if settings.optimizer == "muon" else 5e-3 if mlp else 2e-3
-    assert settings.batch_size
+def fill_settings(settings: Filled, model: Model, world: World, cond: Cond) -> Filled:
+    """`cond` is that of any two examples."""
+    recipe = model.recipe
+    steps = None if settings.minutes else settings.steps or recipe.steps
+    settings = settings.model_copy(update={"steps": steps})
+    settings = settings.filled({"batch_size": recipe.batch_size, "optimizer": recipe.optimizer})
+    batch_size = settings.batch_size
+    assert batch_size
     require(
-        settings.batch_size % world.size == 0,
-        f"batch_size={settings.batch_size} can't be split evenly over {world.size} devices. Use a multiple.",
+        batch_size % world.size == 0,
+        f"batch_size={batch_size} can't be split evenly over {world.size} devices. Use a multiple.",
     )
-    if settings.minutes:
-        seconds = 60 * settings.minutes
-        settings = settings.model_copy(update={"steps": None})
-    else:
-        # Each weight serves about one position in sixteen, forwards and twice backwards.
-        positions = 1 if mlp else math.prod(model.spec.shape[1:]) / 16
-        work = 3 * parameters * positions * (settings.batch_size or 0) * (settings.steps or 0)
-        seconds = work / world.size / RATES[world.device.type]
-    compiles = can_compile(world.device)
-    require(compiles or not settings.compile, "compile=true needs g++, and on a GPU Triton too.")
-    repays = seconds >= SECONDS_TO_REPAY_COMPILING[world.device.type] and not (
-        mlp and world.device == torch.device("cpu")
+    needed = BYTES_PER_BATCH_VALUE * batch_size * math.prod(model.spec.shape)
+    require_memory(needed, f"The examples of batch_size={batch_size:,}", "Lower it, or use smaller examples.")
+
+    base_lr = recipe.muon_lr if settings.optimizer == "muon" else recipe.adamw_lr
+    return settings.filled(
+        {
+            "lr": float(f"{base_lr * min(1, 1e6 / model.parameters) ** 0.4:.2g}"),
+            "compile": repays_compiling(settings, model, world),
+            "micro_batch": fitting_micro_batch(settings, model, cond, batch_size // world.size),
+        }
     )
-    lr = float(f"{base * min(1, 1e6 / parameters) ** 0.4:.2g}")
-    return fill(settings, {"lr": lr, "compile": compiles and repays})
 
 
-def fill(settings: Fitted, values: dict) -> Fitted:
-    return settings.model_copy(update={key: v for key, v in values.items() if getattr(settings, key) is None})
+def repays_compiling(settings: Optimization, model: Model, world: World) -> bool:
+    device = world.device
+    require(can_compile(device) or not settings.compile, "compile=true needs g++, and on a GPU Triton too.")
+    if model.recipe.dense and device.type == "cpu":
+        return False
+    work = 3 * model.multiply_adds * (settings.batch_size or 0) * (settings.steps or 0)  # backwards costs double
+    seconds = 60 * settings.minutes if settings.minutes else work / world.size / RATES[device.type]
+    return can_compile(device) and seconds >= SECONDS_TO_REPAY_COMPILING[device.type]
+
+
+def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_size: int) -> int | None:
+    """The examples per pass whose activations fit in memory, or None if one device's whole batch does."""
+    one, two = (saved_bytes(settings, model, {key: value[:n] for key, value in cond.items()}, n) for n in (1, 2))
+    per_example, weights = max(1, two - one), BYTES_PER_PARAMETER * model.parameters
+    least = min(settings.micro_batch or 1, batch_size)
+    remedy = "Lower micro_batch." if least > 1 else "Use smaller examples, or a smaller network."
+    require_memory(weights + least * per_example, f"Training on {least:,} at a time", remedy, model.device)
+
+    room = (memory(model.device) - weights) // 2  # the backward pass needs about as much again
+    if model.device.type == "cpu":
+        room = min(room // 2, ACTIVATION_BYTES_ON_A_CPU)
+    passes = math.ceil(batch_size / max(1, room // per_example))
+    return math.ceil(batch_size / passes) if passes > 1 else None
+
+
+def saved_bytes(settings: Optimization, model: Model, cond: Cond, n: int) -> int:
+    """What a forward pass of n examples keeps for the backward pass."""
+    sizes: dict[int, int] = {}
+    kept: list[Tensor] = []  # alive, so that no address is used twice
+
+    def note(tensor: Tensor) -> None:
+        kept.append(tensor)
+        sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+
+    x = torch.zeros(n, *model.spec.shape, device=model.device)
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda nothing: x):
+        model.flow(settings.precision).loss(x, x, x.new_full((n,), 0.5), cond, x)
+    return sum(sizes.values())

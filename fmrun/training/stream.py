@@ -1,47 +1,30 @@
 """Training batches as a function of (seed, step). Each process takes its share of the same global batch."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from fmrun.conditions import Condition, Values
 from fmrun.errors import require
 from fmrun.flow.couplings import Coupling, Independent, check_batch_size
 from fmrun.flow.flow import Cond
 from fmrun.flow.times import Times
 from fmrun.hardware import moved
-from fmrun.model.conditions import Conditions
+from fmrun.limits import require_memory
+from fmrun.modalities.modality import Augmentation
+from fmrun.objectives import Batch
+from fmrun.seeds import Purpose, derive
 from fmrun.world import World
 
-DATA_ORDER, SOURCE_ORDER, NOISE, DROPOUT = range(4)
 SHARE_OF_GPU_FOR_DATA = 0.25
-
-
-def derive(*numbers: int) -> int:
-    """A seed of its own for each combination of numbers."""
-    return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0] >> np.uint64(1))
-
-
-class Batch(NamedTuple):
-    x0: Tensor
-    x1: Tensor
-    t: Tensor
-    z: Tensor | None
-    cond: Cond
-
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        z = None if self.z is None else change(self.z)
-        cond = {name: change(value) for name, value in self.cond.items()}
-        return Batch(change(self.x0), change(self.x1), change(self.t), z, cond)
-
-    def part(self, rows: slice) -> "Batch":
-        return self.map(lambda value: value[rows])
+BYTES_PER_COUPLED_VALUE = 24  # float32 x0 and x1, as drawn, centred and matched
 
 
 @dataclass
@@ -73,7 +56,7 @@ class Examples:
 class Stream:
     data: Examples
     source: Examples | None  # None is the standard normal
-    conditions: Conditions
+    conditions: Values
     coupling: Coupling
     times: Times
     batch_size: int
@@ -81,8 +64,9 @@ class Stream:
     world: World
     paired: bool = False  # row i of the source belongs to row i of the data
     noisy: bool = False
-    flip: bool = False
-    dropout: float = 0.0
+    augmentation: Augmentation | None = None
+    condition: Condition | None = None  # which places the conditions for OT
+    condition_dropout: float = 0.0
 
     def __post_init__(self) -> None:
         self.coupled = not isinstance(self.coupling, Independent)
@@ -94,6 +78,8 @@ class Stream:
         )
         if self.coupled:
             check_batch_size(self.group)
+            needed = BYTES_PER_COUPLED_VALUE * self.block_size * math.prod(self.data.x.shape[1:])
+            require_memory(needed, f"Coupling {self.block_size:,} examples", "Lower coupling.batch_size.")
         self.device = torch.device("cpu")
 
     def hold_on_device(self) -> None:
@@ -120,12 +106,13 @@ class Stream:
     def block(self, number: int) -> Batch:
         """One or more steps' examples. Random numbers are drawn for all processes, so their count is immaterial."""
         size, device = self.block_size, self.device
-        generator = torch.Generator(device).manual_seed(derive(self.seed, NOISE, number))
+        generator = torch.Generator(device).manual_seed(derive(self.seed, Purpose.NOISE, number))
         mine = slice(self.world.rank, None, self.world.size)
+        # A coupling needs all ranks' examples. Without one, a rank loads only its own.
         needed, kept = (slice(None), mine) if self.coupled else (mine, slice(None))
 
         positions = np.arange(number * size, (number + 1) * size)
-        rows = self.data.at(positions, self.seed, DATA_ORDER)[needed]
+        rows = self.data.at(positions, self.seed, Purpose.DATA_ORDER)[needed]
         x1, cond = self.data.take(rows), self.conditions(rows, device)
 
         def uniform() -> Tensor:
@@ -134,12 +121,14 @@ class Stream:
         def normal() -> Tensor:
             return torch.randn(size, *x1.shape[1:], generator=generator, device=device)[needed]
 
-        if self.flip:
-            x1 = torch.where(uniform().view(-1, 1, 1, 1) < 0.5, x1.flip(-1), x1)
+        if self.augmentation:
+            x1, cond = self.augmentation(x1, cond, uniform)
         if self.source is None:
             x0 = normal()
         else:
-            x0 = self.source.take(rows if self.paired else self.source.at(positions, self.seed, SOURCE_ORDER)[needed])
+            x0 = self.source.take(
+                rows if self.paired else self.source.at(positions, self.seed, Purpose.SOURCE_ORDER)[needed]
+            )
         # One time from each equal slice of the distribution lowers the gradient's variance.
         strata = torch.arange(size, device=device)[needed] % self.batch_size
         batch = Batch(
@@ -147,11 +136,16 @@ class Stream:
         )
         if self.coupled:
             groups = (batch.part(slice(start, start + self.group)) for start in range(0, size, self.group))
-            batch = batch._replace(x0=torch.cat([self.coupling(g.x0, g.x1, g.cond, generator) for g in groups]))
+            matched = [self.coupling(part.x0, part.x1, self.for_coupling(part.cond), generator) for part in groups]
+            batch = batch._replace(x0=torch.cat(matched))
         if cond:
-            batch.cond["keep"] = uniform() >= self.dropout
+            batch.cond["keep"] = uniform() >= self.condition_dropout
         batch = batch.part(kept)
         return batch if device == self.world.device else batch.map(lambda value: value.contiguous().pin_memory())
+
+    def for_coupling(self, cond: Cond) -> Cond:
+        position = self.condition.position(cond) if self.condition else None
+        return cond if position is None else cond | {"position": position}
 
 
 def prefetched(make: Callable[[int], Batch], numbers: Iterator[int]) -> Iterator[Batch]:

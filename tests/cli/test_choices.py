@@ -7,9 +7,8 @@ import yaml
 from scipy.spatial.distance import cdist
 
 import fmrun as library
-from fmrun.cli.help import CONF
 from fmrun.cli.main import run
-from fmrun.model.registry import OPTIONS, build
+from fmrun.options import build
 from tests.commands import samples
 
 SMALL_UNET = (
@@ -48,19 +47,6 @@ def test_all_solvers_and_grids_agree_with_each_other_and_the_data(fmrun, trained
     for words in ("solver=midpoint grid=logsnr", "solver=multistep straighten=true shift=2", "solver=euler"):
         drawn = samples(fmrun("sample", f"ckpt={trained}", "n=50", "nfe=200", *words.split()))
         assert np.abs(drawn - truth).mean() < 0.01
-
-
-@pytest.mark.parametrize("group", OPTIONS)
-def test_every_config_file_has_its_code(group):
-    files = {path.stem for path in (CONF / group).glob("*.yaml")}
-    assert files - {"auto"} == set(OPTIONS[group]) - {"ddpm"}
-
-
-@pytest.mark.parametrize("group", ["interpolant", "coupling", "time", "solver"])
-def test_the_library_has_the_command_lines_defaults(group):
-    for name in OPTIONS[group].keys() - {"ddpm", "custom", "early"}:  # these have no default of their own
-        options = yaml.safe_load((CONF / group / f"{name}.yaml").read_text())
-        assert build(group, {"name": name}) == build(group, options)
 
 
 def test_the_schrodinger_bridge_between_normals(capsys):

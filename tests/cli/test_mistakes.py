@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
 from fmrun.cli.arguments import quote_text
-from fmrun.cli.help import SUMMARIES
 from fmrun.cli.main import run
+from fmrun.settings import COMMANDS
 from tests.commands import TINY, samples
 
 
@@ -41,16 +41,21 @@ from tests.commands import TINY, samples
         ("train nodes=2", "torchrun or srun"),
         ("train eval.nfe=4", "without then=[eval]"),
         ("train then=[evaluate]", "then=evaluate"),
-        ("train then=[eval] eval.nfe=3 eval.solver=heun", "can't spend nfe=3"),
+        ("train then=[eval] eval.nfe=3 eval.solver=heun", "can't spend eval.nfe=3"),
         ("train then=[eval] eval.features=dinov2-small", "needs grey or RGB pictures"),
-        ("train then=[reflow,tune] reflow.distill=1", "nothing to tune"),
+        ("train then=[reflow,tune] reflow.distill=1", "tune needs a flow"),
         ("train resume=nowhere", "doesn't exist"),
         ("sample", "Give ckpt="),
+        ("sample ckpt=RUN source=moons", "starts from noise"),
+        ("tune ckpt=RUN dataset=moons", "no effect on tune"),
+        ("train condition=[class]", "two or more"),
+        ("train condition=class condition.dropout=1", "condition.dropout=1"),
+        ("train +objective.weight=2", "doesn't take these options"),
         ("sample ckpt=nowhere", "doesn't exist"),
         ("sample ckpt=RUN nfe=0", "nfe=0"),
         ("sample ckpt=RUN interpolant=trig", "come from its checkpoint"),
         ("sample ckpt=RUN solver=dopri5 nfe=4", "adaptive"),
-        ("sample ckpt=RUN label=cat", "condition=class"),
+        ("sample ckpt=RUN label=cat", "trained with condition=none"),
         ("sample ckpt=RUN guidance=2", "trained with a condition"),
         ("sample ckpt=RUN invert=true", "start=FILE"),
         ("eval", "ckpt=RUN"),
@@ -102,11 +107,26 @@ def test_text_survives_hydra(text):
 
 def test_help_needs_neither_torch_nor_hydra():
     script = "import sys; from fmrun.cli.main import run; run(['--help'])\n"
-    script += f"for command in {list(SUMMARIES)}: run([command, '--help'])\n"
+    script += f"for command in {list(COMMANDS)}: run([command, '--help'])\n"
     script += "assert not {'torch', 'hydra'} & set(sys.modules)"
     text = subprocess.check_output([sys.executable, "-c", script], text=True)
-    assert text.count("Examples:") == 1 + len(SUMMARIES)
+    assert text.count("Examples:") == 1 + len(COMMANDS)
     assert "independent, ot, sinkhorn" in text
+
+
+@pytest.mark.parametrize(
+    ("words", "shown", "hidden"),
+    [
+        ("train dataset=table", "dataset.path=???", "dataset.noise"),
+        ("train dataset=folder", "architecture.multipliers=null", "architecture.octaves"),
+        ("train experiment=cifar10", "time.std=", "dataset.noise"),
+        ("sample solver=dopri5", "solver.tolerance=", "solver.order"),
+    ],
+)
+def test_help_shows_the_settings_of_what_is_chosen(words, shown, hidden, capsys):
+    assert run([*words.split(), "--help"]) == 0
+    text = capsys.readouterr().out
+    assert shown in text and hidden not in text
 
 
 @pytest.mark.parametrize(

@@ -11,12 +11,11 @@ import pytest
 import torch
 import yaml
 
-from fmrun.cli.help import CONF
-from fmrun.commands.train import Training
 from fmrun.errors import UserError
-from fmrun.model.choice import Method, fixed
+from fmrun.flow.choice import SolverRequest
+from fmrun.options import CONF
 from fmrun.runs.job import Job
-from fmrun.runs.stage import Context
+from fmrun.training.setup import set_up
 from fmrun.world import World
 from tests.commands import settings_of
 from tests.public import write_cifar_files, write_idx_files
@@ -32,6 +31,7 @@ POINTS = {"moons", "gaussians8", "checkerboard", "scurve", "gmm", "array", "tabl
 SHAPES = dict.fromkeys(POINTS, "2") | {"mnist": "28x28", "fashion_mnist": "28x28", "cifar10": "32x32x3"}
 SHAPES |= {"digits": "8x8", "folder": "8x12x3"}
 UNLABELLED = {"checkerboard", "scurve"}
+ONE_PER_CLASS = {"mnist", "fashion_mnist", "cifar10"}
 
 
 def due_refusals(choices):
@@ -46,6 +46,7 @@ def due_refusals(choices):
         "needs labels": condition == "class" and dataset in UNLABELLED,
         "needs captions": condition == "text" and dataset != "folder",
         "takes no classes or text": network == "diffusers" and condition != "none",
+        "OT pairs only": condition == "class" and choices["coupling"] != "independent" and dataset in ONE_PER_CLASS,
         "same shape": source != "gaussian" and SHAPES[source] != SHAPES[dataset],
         "needs coupling=independent": not independent_noise
         and (target == "score" or (target != "velocity" and noisy_path)),
@@ -88,18 +89,17 @@ def attempt(base, small, choices):
         file = CONF / ("source" if group == "dataset" else group) / f"{name}.yaml"
         options[group] = yaml.safe_load(file.read_text()) | small.get(group, {}).get(name, {})
     solver = options.pop("solver")
-    job = Job.of("train", base | options, [])
+    job = Job.of("train", base | options)
     try:
-        training = Training(job.settings, Context(job, World(torch.device("cpu")), None))
-        model = training.outcome
-        sampler = fixed(Method(solver), None if solver["name"] == "dopri5" else 4, model.spec, model.flow()).sampler
+        model, stream, _ = set_up(job.settings, World(torch.device("cpu")), None)
+        sampler = model.sampler(SolverRequest(solver, None if solver["name"] == "dopri5" else 4))
     except UserError as error:
         return str(error)
-    x0, x1, t, z, cond = training.stream.block(0)
+    x0, x1, t, z, cond = stream.block(0)
     model.flow().loss(x0, x1, t, cond, z).backward()
     norm = torch.nn.utils.get_total_norm([p.grad for p in model.network.parameters() if p.grad is not None])
     assert 0 < norm < torch.inf, choices
-    assert model.decode(model.draws().solve(sampler, range(1)).x).shape[1:] == model.data.x.shape[1:], choices
+    assert model.pipeline().solve(sampler, range(1)).samples.shape[1:] == model.data.x.shape[1:], choices
     return None
 
 

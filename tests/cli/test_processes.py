@@ -82,18 +82,29 @@ def test_a_killed_run_resumes_bit_for_bit(fmrun, tmp_path):
     assert_same_state(out, fmrun("train", *LONG))
 
 
-def test_two_torchrun_nodes_train_one_run(tmp_path):
+def test_two_torchrun_nodes_train_one_run_and_only_on_the_same_data(tmp_path):
+    """Each node has its own working directory. In the second and third jobs of the sweep, their files differ."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = ["-m", "fmrun", "train", *TINY, "nodes=2"]
+    command = ["-m", "fmrun", "train", "-m", *TINY[:2], "nodes=2", "dataset=array", f"out={tmp_path / 'sweep'}"]
+    command += ["dataset.path=same.npy,values.npy,labels.npz"]
     environment = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
-    nodes = [subprocess.Popen([*torchrun, f"--node-rank={i}", *command], cwd=tmp_path, env=environment) for i in (0, 1)]
-    assert [node.wait(timeout=180) for node in nodes] == [0, 0]
-    (out,) = (tmp_path / "outputs").iterdir()
-    assert stored(out)["training"]["step"] == 12
+    nodes, x = [], np.random.default_rng(0).normal(size=(50, 2))
+    for node in (0, 1):
+        (home := tmp_path / str(node)).mkdir()
+        np.save(home / "same.npy", x)
+        np.save(home / "values.npy", x + node)
+        np.savez(home / "labels.npz", x=x, y=np.arange(50) % (2 + node))
+        nodes.append(subprocess.Popen([*torchrun, f"--node-rank={node}", *command], cwd=home, env=environment))
+    assert 1 in [node.wait(timeout=180) for node in nodes]
+    assert stored(tmp_path / "sweep/dataset.path=same.npy")["training"]["step"] == 12
+    for name in ("values.npy", "labels.npz"):
+        assert (
+            "Ranks 0 and 1 differ in their data" in read_json(tmp_path / f"sweep/dataset.path={name}/run.json")["error"]
+        )
 
 
 def test_srun_variables(monkeypatch):
@@ -105,8 +116,9 @@ def test_srun_variables(monkeypatch):
         "JOB_ID": "123",
         "STEP_NODELIST": "n[1-2]",
     }
+    import lightning.fabric  # noqa: F401 (with the real environment)
+
     monkeypatch.setattr(os, "environ", {f"SLURM_{key}": value for key, value in slurm.items()})
-    monkeypatch.setattr(subprocess, "check_output", lambda command, text: "n1\nn2\n")
     cluster.adopt_srun()
     names = ("MASTER_ADDR", "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE")
     assert [os.environ[name] for name in names] == ["n1", "5", "1", "1", "8"]

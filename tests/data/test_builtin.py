@@ -1,6 +1,4 @@
-import inspect
 import pickle
-import pkgutil
 import tarfile
 import threading
 from functools import partial
@@ -13,19 +11,11 @@ import pytest
 import yaml
 
 from fmrun.data.builtin import points, public
-from fmrun.data.catalog import READERS
 from fmrun.errors import UserError
-from fmrun.model.registry import build
+from fmrun.options import build
 from tests.public import LABELS, PICTURES, write_cifar_files, write_idx_files
 
 CONF = Path(__file__).parents[2] / "conf/source"
-
-
-@pytest.mark.parametrize("name", READERS)
-def test_each_yaml_lists_its_readers_options(name):
-    options = yaml.safe_load((CONF / f"{name}.yaml").read_text())
-    assert options.pop("name") == name
-    assert set(options) == set(inspect.signature(pkgutil.resolve_name(READERS[name])).parameters) - {"rules"}
 
 
 @pytest.mark.parametrize("name", ["moons", "gaussians8", "checkerboard", "scurve"])

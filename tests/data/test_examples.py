@@ -7,11 +7,17 @@ from pyarrow import parquet
 
 from fmrun.data import messages
 from fmrun.data.array import read_array
+from fmrun.data.codecs import Standardize
 from fmrun.data.tables.table import read_table
 from fmrun.errors import UserError
+from fmrun.modalities import Fields, Pictures, Table
 from fmrun.model.examples import read_examples
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 8, 6, 3), np.uint8)
+
+
+def table_of(columns):
+    return Table(Standardize(0, 1, columns).state())
 
 
 @pytest.mark.parametrize(
@@ -27,7 +33,7 @@ def test_a_table_of_samples_is_read_under_its_real_names(fmrun, tmp_path, column
     parquet.write_table(pa.table([*values, classes * 4], [*columns, "-kind"]), tmp_path / "t.parquet")
     options = ["dataset.path=t.parquet", "dataset.label=-kind", "condition=class", "steps=1", "architecture.width=8"]
     out = fmrun("sample", f"ckpt={fmrun('train', 'dataset=table', *options)}", "n=6", "nfe=1")
-    x = read_examples(str(out / "samples.csv"), "samples", values[:, 0], columns)
+    x, _ = read_examples(str(out / "samples.csv"), "samples", (len(columns),), table_of(columns))
     np.testing.assert_allclose(x, np.load(out / "samples.npz")["arr_0"], rtol=1e-6)
     data = read_table(str(out / "samples.csv"), 0, label="-kind", header=1)
     assert data.codec.columns == columns and set(data.classes) == set(classes)
@@ -45,14 +51,16 @@ def test_a_table_of_samples_is_read_under_its_real_names(fmrun, tmp_path, column
 )
 def test_an_array_is_read_as_the_kind_that_the_model_has(tmp_path, stored, truth):
     np.save(tmp_path / "a.npy", stored)
-    x = read_examples(str(tmp_path / "a.npy"), "start", truth[0])
+    x, _ = read_examples(
+        str(tmp_path / "a.npy"), "start", truth.shape[1:], Pictures() if truth.dtype == np.uint8 else Fields()
+    )
     assert x.dtype == truth.dtype and np.array_equal(x, truth)
 
 
 def test_floats_that_are_no_pictures_are_refused_as_such(tmp_path):
     np.save(tmp_path / "a.npy", PIXELS / 100)
     with pytest.raises(UserError, match="must be uint8"):
-        read_examples(str(tmp_path / "a.npy"), "start", PIXELS[0])
+        read_examples(str(tmp_path / "a.npy"), "start", PIXELS.shape[1:], Pictures())
 
 
 def test_messages_name_only_options_that_the_user_can_set(tmp_path):
@@ -64,4 +72,4 @@ def test_messages_name_only_options_that_the_user_can_set(tmp_path):
         read_array(str(tmp_path / "dataset.npy"), 0.1)
     (tmp_path / "dataset.csv").write_text("a,b\n1,2\n1,2\n3,4,5\n")
     with pytest.raises(UserError, match=r"dataset\.csv', row 4.*Fix the row\.$"):
-        read_examples(str(tmp_path / "dataset.csv"), "start", np.zeros(2), ("a", "b"))
+        read_examples(str(tmp_path / "dataset.csv"), "start", (2,), table_of(("a", "b")))

@@ -269,7 +269,8 @@ def test_names_that_are_not_utf8_train_and_sample(fmrun, tmp_path):
     save(PIXELS[5], tmp_path / name / name / f"{name}.png")
     save(PIXELS[6], tmp_path / name / "dog/a.png")
     (tmp_path / name / "dog" / f"{name}.png").touch()
-    options = [f"dataset.path={tmp_path / name}", "dataset.skip_unreadable=true", "architecture=mlp", "steps=1"]
+    (tmp_path / "link").symlink_to(name)  # such a name is refused in a setting itself
+    options = ["dataset.path=link", "dataset.skip_unreadable=true", "architecture=mlp", "steps=1"]
     run = fmrun("train", "dataset=folder", *options, "condition=class", "batch_size=2")
     about = json.loads((fmrun("sample", f"ckpt={run}", "n=2", "nfe=1") / "sample.json").read_text())
     assert about["label_names"] == ["caf\\xe9", "dog"]

@@ -5,11 +5,10 @@ import pytest
 import torch
 
 from fmrun.data.assembly import assemble
-from fmrun.data.codecs import restore_codec
 from fmrun.data.pretrained import text
-from fmrun.data.pretrained.latents import to_latents
 from fmrun.data.pretrained.text import TextEncoder, embed_captions
 from fmrun.errors import UserError
+from fmrun.modalities.latents import Latents
 from tests.pretrained import save_tokenizer
 
 CAPTIONS = ["a red coat", "bag", "a red coat", ""]
@@ -17,6 +16,12 @@ CAPTIONS = ["a red coat", "bag", "a red coat", ""]
 
 def pictures(*shape):
     return assemble(np.random.default_rng(0).integers(0, 256, shape, np.uint8), np.arange(0))
+
+
+def to_latents(data, model, device):
+    """The cached latents, and the modality as a checkpoint would restore it."""
+    modality = Latents(**json.loads(json.dumps(Latents(model).fit(data, torch.device(device)))))
+    return modality.training_examples(data, torch.device(device))[0], modality
 
 
 def check_text(model):
@@ -60,13 +65,12 @@ def test_latents_are_the_autoencoders_own(tiny_autoencoder, channels):
 
     data = pictures(6, 8, 12, channels)
     latents, codec = to_latents(data, str(tiny_autoencoder), "cpu")
-    codec = restore_codec(json.loads(json.dumps(codec.state())))
     autoencoder = AutoencoderKL.from_pretrained(tiny_autoencoder).requires_grad_(False)
     x = torch.from_numpy(data.x)
     truth = autoencoder.encode(x.permute(0, 3, 1, 2).expand(-1, 3, -1, -1) / 127.5 - 1).latent_dist.mean
-    torch.testing.assert_close(torch.tensor(latents.x), truth, atol=1e-4, rtol=0)
+    torch.testing.assert_close(torch.tensor(latents), truth, atol=1e-4, rtol=0)
     encoded = codec.encode(x)
-    torch.testing.assert_close(encoded, latents.codec.encode(truth), atol=1e-3, rtol=0)
+    torch.testing.assert_close(encoded, codec.codec.encode(truth), atol=1e-3, rtol=0)
     assert (encoded.std((0, 2, 3), correction=0) - 1).abs().max() < 1e-3
     decoded = autoencoder.decode(truth).sample.permute(0, 2, 3, 1)
     decoded = decoded.mean(-1, keepdim=True) if channels == 1 else decoded
@@ -93,6 +97,6 @@ def test_the_stable_diffusion_autoencoder_reconstructs_a_photograph():
 
     x = load_sample_image("flower.jpg")[None, 150:278, 250:378].copy()
     latents, codec = to_latents(assemble(x, np.arange(0)), "stabilityai/sd-vae-ft-mse", "cpu")
-    assert latents.x.shape == (1, 4, 16, 16)
+    assert latents.shape == (1, 4, 16, 16)
     error = codec.decode(codec.encode(torch.from_numpy(x))).numpy() - x.astype(int)
     assert np.square(error).mean() < 0.15 * x.var()

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, PngImagePlugin
 
 from fmrun.errors import UserError
-from fmrun.model.registry import build
+from fmrun.options import build
 
 RANDOM = np.random.RandomState(0)
 POINTS = RANDOM.randint(-999, 999, (40, 2)) / 8

@@ -75,7 +75,7 @@ def test_an_interrupted_evaluation_keeps_the_rows_that_still_apply(fmrun, traine
     words, seen, measure = ["eval", f"ckpt={trained}", "nfe=[1,2,4]", *QUICKER], [], Evaluation.row
 
     def row(self, model, point, *rest, **options):
-        seen.append(len(point.choice.sampler.grid) - 1)
+        seen.append(len(point.sampler.grid) - 1)
         if seen == [1, 2, 4]:
             raise Interrupted(2)
         return measure(self, model, point, *rest, **options)
@@ -84,8 +84,6 @@ def test_an_interrupted_evaluation_keeps_the_rows_that_still_apply(fmrun, traine
     monkeypatch.setattr(Evaluation, "row", row)
     assert run([*words, "out=cut"]) != 0
     out = expected.with_name("cut")
-    for file in out.glob("[!.]*"):
-        file.unlink()
     fmrun(*words, *again, out=out)
     assert seen[3:] == measured
     first, second = ([row["intervals"] for row in read_json(each / "eval.json")["rows"]] for each in (expected, out))
@@ -98,7 +96,7 @@ def test_an_interrupted_evaluation_keeps_the_rows_that_still_apply(fmrun, traine
     [
         ("n=100000000", "n=1000000 or fewer"),
         ("n=50000000 features=none reference_nfe=99", "n=1000000 or fewer"),
-        ("n=1000000 batch_size=1000000000", "batch_size=1000000000 is too large"),
+        ("n=1000000 batch_size=1000000", "batch_size=1000000 is too large"),
     ],
 )
 def test_absurd_sizes_are_refused(refused, trained, words, remedy):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from fmrun.model.registry import build
+from fmrun.options import build
 from tests.commands import read_json
 from tests.metrics.damage import COLUMNS, mixed_table, mixture, small_pictures
 

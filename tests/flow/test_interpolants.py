@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from fmrun.errors import UserError
 from fmrun.flow import Custom, LogitNormal, UShaped
 from fmrun.flow.interpolants import Tabulated
-from fmrun.flow.times import Steps
 from tests.flow.paths import MIXTURE, PATHS, density, double
 
 
@@ -88,4 +87,3 @@ def test_time_distributions():
     t = LogitNormal()(u)
     assert ((t >= 0.25) & (t <= 0.75)).float().mean() == pytest.approx(0.728, abs=1e-3)
     assert (UShaped(4, 0.5)(u) < 0.25).float().mean() == pytest.approx(0.5 - math.sinh(1) / math.sinh(2) / 2, abs=1e-3)
-    assert Steps(4)(u).unique().tolist() == [0, 0.25, 0.5, 0.75]

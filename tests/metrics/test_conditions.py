@@ -6,9 +6,8 @@ import torch
 
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
-from fmrun.metrics.features import load_extractor
-from fmrun.metrics.obedience import Request
-from fmrun.metrics.scorer import Scorer
+from fmrun.metrics.obedience import Asked, PromptMatch
+from tests.scoring import extractor_for, scorer_for
 
 WORDS = [["red", "blue", "green", "grey", "pink", "teal"], ["cat", "dog", "fox", "owl", "elk", "bee"]]
 WORDS += [["sits", "runs", "naps", "eats", "digs", "hops"], ["indoors", "at night"]]
@@ -29,7 +28,7 @@ def captioned(freedom):
 
 
 def score(data, samples):
-    scorer = Scorer(data, load_extractor("raw", data), len(samples), 0, Request("text", data.captions))
+    scorer = scorer_for(data, extractor_for("raw", data), len(samples), 0, Asked(PromptMatch(), data.captions))
     return scorer.score(scorer.embed(torch.from_numpy(samples))), scorer.floor
 
 

@@ -9,9 +9,8 @@ from sklearn.datasets import load_sample_images
 
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
-from fmrun.metrics.features import load_extractor
-from fmrun.metrics.scorer import Scorer
 from tests.metrics.damage import COLUMNS, damaged, mixed_table, mixture, small_pictures
+from tests.scoring import extractor_for, scorer_for
 
 N = 400
 KINDS = {f"{d} dimensions": partial(mixture, d) for d in (2, 10, 100)}
@@ -21,7 +20,7 @@ KINDS |= {"pictures": small_pictures, "table": mixed_table}
 def headline_of(x, n, columns=(), features="auto", **options):
     """Against the last 2n examples of x, half of them held out."""
     data = Dataset(x[-2 * n :], np.arange(n), n + np.arange(n), Standardize(0, 1, columns), "real")
-    scorer = Scorer(data, load_extractor(features, data, **options), n, seed=0)
+    scorer = scorer_for(data, extractor_for(features, data, **options), n, seed=0)
     return lambda samples: scorer.quality(scorer.embed(torch.from_numpy(samples))).values[scorer.primary]
 
 

@@ -11,7 +11,7 @@ from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError
 from fmrun.metrics import inception
 from fmrun.metrics.extractor import sha256
-from fmrun.metrics.features import load_extractor
+from tests.scoring import extractor_for
 
 
 def dataset(x, codec=None):
@@ -36,7 +36,7 @@ def no_inception_download(monkeypatch):
 
 def test_small_pictures_are_scaled_to_the_unit_interval():
     data = pictures(side=8, channels=1)
-    assert np.allclose(features(load_extractor("auto", data), data), data.x.reshape(3, 64) / 255)
+    assert np.allclose(features(extractor_for("auto", data), data), data.x.reshape(3, 64) / 255)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +46,7 @@ def test_small_pictures_are_scaled_to_the_unit_interval():
 def test_points_keep_their_units_and_columns_lose_theirs(scale, columns, standardised):
     unit = torch.randn(200, 2)
     data = dataset((unit * torch.tensor(scale)).numpy(), Standardize((0.0, 0.0), tuple(scale), columns))
-    extractor = load_extractor("auto", data)
+    extractor = extractor_for("auto", data)
     expected = (unit - unit.quantile(0.5, dim=0)) / unit.std(0, correction=0) if standardised else data.x
     assert np.allclose(features(extractor, data), expected, atol=1e-5)
     assert ("standardised" in extractor.protocol["units"]) == standardised
@@ -68,26 +68,26 @@ def test_points_keep_their_units_and_columns_lose_theirs(scale, columns, standar
 )
 def test_mistakes_are_quoted(name, options, message):
     with pytest.raises(UserError, match=message):
-        load_extractor(name, pictures(), **options)
+        extractor_for(name, pictures(), **options)
 
 
 def test_networks_refuse_what_is_not_a_picture():
     with pytest.raises(UserError, match="features=raw"):
-        load_extractor("inception", dataset(np.zeros((5, 2)), Standardize(0, 1)))
+        extractor_for("inception", dataset(np.zeros((5, 2)), Standardize(0, 1)))
 
 
 def test_a_corrupt_download_is_not_kept(monkeypatch, tmp_path):
     monkeypatch.setenv("FMRUN_CACHE", str(tmp_path))
     monkeypatch.setattr(inception, "urlopen", lambda *_, **__: io.BytesIO(b"<html>Sign in</html>"))
     with pytest.raises(UserError, match="checksum"):
-        load_extractor("inception", pictures())
+        extractor_for("inception", pictures())
     assert not list(tmp_path.rglob("*.pth"))
 
 
 def test_weights_that_are_more_than_tensors_are_refused(tmp_path):
     torch.save({"path": tmp_path}, tmp_path / "object.pth")
     with pytest.raises(UserError) as caught:
-        load_extractor("inception", pictures(), weights=str(tmp_path / "object.pth"))
+        extractor_for("inception", pictures(), weights=str(tmp_path / "object.pth"))
     assert "Weights only" in str(caught.value.__cause__)
 
 
@@ -95,7 +95,7 @@ def test_inception_is_torch_fidelitys_and_leaves_the_global_generator_alone(seed
     network, path = seeded_inception
     data, state = pictures(channels=1), torch.get_rng_state()
     with torch.autocast("cpu", torch.bfloat16):
-        found = features(load_extractor("auto", data, weights=str(path)), data)
+        found = features(extractor_for("auto", data, weights=str(path)), data)
     (expected,) = network(torch.from_numpy(data.x).permute(0, 3, 1, 2).repeat(1, 3, 1, 1))
     assert torch.allclose(found, expected, rtol=1e-3, atol=1e-4)
     assert torch.equal(state, torch.get_rng_state())
@@ -105,7 +105,7 @@ def test_inception_ignores_the_batch_even_if_torch_fidelity_leaves_it_training(s
     built = inception._network
     monkeypatch.setattr(inception, "_network", lambda path: built(path).train())
     data = pictures()
-    extractor = load_extractor("inception", data, weights=str(seeded_inception[1]))
+    extractor = extractor_for("inception", data, weights=str(seeded_inception[1]))
     alone = extractor(torch.from_numpy(data.x[:1]))
     assert torch.allclose(alone, features(extractor, data)[:1], rtol=1e-3, atol=1e-4)
 
@@ -113,9 +113,9 @@ def test_inception_ignores_the_batch_even_if_torch_fidelity_leaves_it_training(s
 def test_the_reference_weights_are_known_by_content_and_not_by_name(seeded_inception, monkeypatch):
     _, path = seeded_inception
     assert path.stem.endswith(inception.REFERENCE_SHA256_PREFIX)
-    assert load_extractor("inception", pictures(), weights=str(path)).name == "inception_custom"
+    assert extractor_for("inception", pictures(), weights=str(path)).name == "inception_custom"
     monkeypatch.setattr(inception, "REFERENCE_SHA256_PREFIX", sha256(path)[:8])
-    assert load_extractor("inception", pictures(), weights=str(path)).name == "inception"
+    assert extractor_for("inception", pictures(), weights=str(path)).name == "inception"
 
 
 def assert_matches_the_reference(model, weights, side):
@@ -128,7 +128,7 @@ def assert_matches_the_reference(model, weights, side):
     resized = np.stack([Image.fromarray(x).resize((side, side), Image.Resampling.BICUBIC) for x in data.x])
     pixels = (resized / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     expected = model.eval()(torch.from_numpy(pixels).float().permute(0, 3, 1, 2)).pooler_output
-    extractor = load_extractor("dinov2-small", data, weights=weights, resolution=side)
+    extractor = extractor_for("dinov2-small", data, weights=weights, resolution=side)
     found = features(extractor, data)
     assert (found - expected).norm() < 0.01 * (expected - expected.mean(0)).norm()
     assert torch.allclose(extractor(torch.from_numpy(data.x[1:2])), found[1:2], atol=1e-3)
@@ -145,7 +145,7 @@ def test_dinov2_matches_its_reference_and_pillow(tmp_path, monkeypatch, side, cp
     model.save_pretrained(tmp_path)
     assert_matches_the_reference(model, str(tmp_path), side)
     with pytest.raises(UserError, match="facebook/dinov2-large"):
-        load_extractor("dinov2-large", pictures(), weights=str(tmp_path))
+        extractor_for("dinov2-large", pictures(), weights=str(tmp_path))
 
 
 @pytest.mark.hub

@@ -42,6 +42,6 @@ def test_an_export_samples_the_same_and_keeps_no_private_text(fmrun, pictures, t
     exported = fmrun("export", f"ckpt={out}")
     config = (exported / "config.json").read_text()
     assert str(pictures) not in config
-    assert "picture" not in config
+    assert "red picture" not in config and "blue picture" not in config
     drawn = samples(fmrun("sample", f"ckpt={out}", "prompt=a red picture", "n=3", "nfe=2"))
     assert np.array_equal(library.load(exported).sample(3, 2, prompt="a red picture"), drawn)

@@ -1,11 +1,9 @@
-from types import SimpleNamespace
-
 import pytest
 import torch
 
-from fmrun.commands.train import spread
 from fmrun.flow import Flow
-from fmrun.model.choice import AUTO, fixed
+from fmrun.flow.choice import SolverRequest, choose_sampler
+from fmrun.training.setup import spread
 from tests.flow.paths import PATHS
 
 
@@ -16,7 +14,6 @@ def test_spread_is_the_deviation_along_the_first_principal_axis():
 
 @pytest.mark.parametrize("name", ["linear", "trig", "vp"])
 def test_auto_spends_half_its_steps_before_the_outline_shows(name):
-    spec = SimpleNamespace(distilled=None, spread=27.0, interpolant={"name": name})
-    grid = fixed(AUTO, 8, spec, Flow(None, PATHS[name])).sampler.grid
+    grid = choose_sampler(SolverRequest(nfe=8), Flow(None, PATHS[name]), spread=27.0).grid
     a, b, _ = PATHS[name].coefficients(grid[4])
     assert a / b == pytest.approx(3, rel=0.1)

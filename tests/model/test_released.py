@@ -8,7 +8,7 @@ import pytest
 
 import fmrun as library
 from fmrun.cli.main import run
-from fmrun.model.choice import Method
+from fmrun.flow.choice import SolverRequest
 from tests.commands import read_json, samples, stored
 from tests.released import STORED
 
@@ -18,8 +18,8 @@ def test_each_network_samples_the_same_and_resumes(name, tmp_path):
     run_folder = shutil.copytree(STORED / name, tmp_path / name)
     expected = np.load(run_folder / "expected.npy")
     model = library.load(run_folder, "cpu")
-    sampler = model.choose(Method({"name": "euler"}), 4).sampler
-    drawn = model.draws(precision="float32").solve(sampler, range(len(expected))).x
+    sampler = model.sampler(SolverRequest({"name": "euler"}, 4))
+    drawn = model.pipeline(precision="float32").solve(sampler, range(len(expected))).end
     np.testing.assert_allclose(drawn, expected, atol=1e-4)
     assert run(["train", f"resume={run_folder}", "steps=31"]) == 0
     assert stored(run_folder)["training"]["step"] == 31
@@ -48,8 +48,7 @@ def test_each_kind_of_model_samples_the_same(fmrun, format1, name, words):
 
 
 @pytest.mark.parametrize("name", ["curved", "table", "latent"])
-def test_training_is_extended(format1, name, monkeypatch):
-    monkeypatch.chdir(format1)
+def test_training_is_extended(format1, name):
     assert run(["train", f"resume={format1 / name}", "steps=31"]) == 0
     assert stored(format1 / name)["training"]["step"] == 31
 

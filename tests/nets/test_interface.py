@@ -3,11 +3,9 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
-import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch.testing import assert_close
@@ -180,15 +178,6 @@ def test_stored_options_rebuild_a_network_without_its_size(network, size):
         rebuilt = network(SHAPE, **json.loads(json.dumps(net.options)))
     assert None not in net.options.values()
     assert rebuilt.options == net.options and repr(rebuilt) == repr(net)
-
-
-@every_network
-def test_the_config_file_holds_every_option_at_its_default(network):
-    name = network.__name__.lower()
-    config = yaml.safe_load((Path(__file__).parents[2] / f"conf/architecture/{name}.yaml").read_text())
-    defaults = network.__init__.__kwdefaults__
-    assert config.pop("name") == name
-    assert config | {"outputs": 1, "classes": 0, "text_width": 0} == defaults
 
 
 @every_network

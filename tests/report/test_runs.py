@@ -81,8 +81,8 @@ def test_a_variant_has_the_settings_that_were_in_effect(tmp_path):
 
 
 def test_an_old_run_and_an_equal_new_one_are_one_variant(tmp_path):
-    old = {"architecture": {"name": "mlp"}, "precision": "auto"}
-    new = old | {"objective": {"name": "flow_matching"}, "seed": 1}
+    old = {"architecture": {"name": "mlp"}, "interpolant": {"name": "linear"}, "precision": "auto"}
+    new = old | {"architecture": {"name": "mlp", "shortcut": False}, "objective": {"name": "flow_matching"}, "seed": 1}
     write_run(tmp_path / "old", "old", old, format=1)
     write_run(tmp_path / "new", "new", new, resolved={"precision": "float32"})
     (variant,) = gather(read_folders(tmp_path))

@@ -6,7 +6,7 @@ import torch
 
 import fmrun as library
 from fmrun.cli.main import run
-from fmrun.model.choice import Method
+from fmrun.flow.choice import SolverRequest
 from tests.commands import samples
 from tests.pretrained import tiny_pipeline
 
@@ -16,13 +16,13 @@ diffusers = pytest.importorskip("diffusers")
 @torch.no_grad()
 def difference_from_ddim(out, unet, schedule, steps):
     model = library.load(out, "cpu")
-    draws = model.draws(precision="float32")
-    x = draws.starts(range(2))
+    pipeline = model.pipeline(precision="float32")
+    x = pipeline.starts(range(2))
     ddim = diffusers.DDIMScheduler.from_config(schedule, clip_sample=False, timestep_spacing="trailing")
     ddim.set_timesteps(steps)
     for t in ddim.timesteps:
         x = ddim.step(unet(x, t).sample, t, x).prev_sample
-    ours = draws.solve(model.choose(Method({"name": "euler"}, straighten=True), steps).sampler, range(2)).x
+    ours = pipeline.solve(model.sampler(SolverRequest({"name": "euler"}, steps, straighten=True)), range(2)).end
     return (ours - x).abs().max() / x.abs().max()
 
 

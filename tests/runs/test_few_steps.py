@@ -8,14 +8,18 @@ import torch
 
 import fmrun as library
 from fmrun.cli.main import run
+from fmrun.conditions import Values
 from fmrun.errors import Interrupted
 from fmrun.flow import Flow, Linear, Sampler, rk4
-from fmrun.model.conditions import Conditions, as_labels
-from fmrun.model.draws import Draws, normal_starts
+from fmrun.flow.guidance import UNGUIDED
+from fmrun.model.pipeline import Pipeline
+from fmrun.model.starts import StartingPoints
+from fmrun.objectives import Batch, Flows
+from fmrun.objectives.fixed_steps import FixedSteps
 from fmrun.reflow.pairs import PairMaker, Pairs
-from fmrun.training.learner import Learner
+from fmrun.training.ema import EMA
 from fmrun.world import World
-from tests.commands import TINY, read_json, stored
+from tests.commands import TINY, read_json, samples, stored
 
 CPU = torch.device("cpu")
 
@@ -30,15 +34,15 @@ def test_pairs_stay_together_and_finished_shards_are_kept(tmp_path):
         return x * math.log(2)
 
     flow = Flow(doubling, Linear())
-    draws = Draws(flow, flow, normal_starts(0, (3,)), Conditions(lambda i: i % 7, as_labels), 0, CPU)
-    maker = PairMaker(draws, Sampler.spending(16, flow, rk4()), batch_size=4)
+    pipeline = Pipeline(flow, flow, UNGUIDED, StartingPoints.normal(0, (3,)), Values(lambda i: i % 7), None, 0, 4, CPU)
+    maker = PairMaker(pipeline, Sampler.spending(16, flow, rk4()))
     with pytest.raises(Interrupted):
         maker.make(tmp_path, 101, None, World(CPU))
     maker.make(tmp_path, 101, None, World(CPU))
     pairs = Pairs.load(tmp_path)
     assert sum(calls) == 101 * 16
     np.testing.assert_allclose(pairs.x1, 2 * pairs.x0, rtol=1e-4)
-    np.testing.assert_array_equal(pairs.x0, draws.starts(range(101)))
+    np.testing.assert_array_equal(pairs.x0, pipeline.starts(range(101)))
     np.testing.assert_array_equal(pairs.keys, np.arange(101) % 7)
 
 
@@ -55,15 +59,15 @@ def test_reflow_straightens_and_distillation_knows_its_nfe(fmrun, refused, train
 
 def test_an_interrupted_reflow_ends_the_same(fmrun, trained, monkeypatch, tmp_path):
     words = ["reflow", f"ckpt={trained}", "rounds=2", "steps=8", "pairs=300", "inverted=0.5"]
-    whole, update, steps = fmrun(*words), Learner.update, []
+    whole, update, steps = fmrun(*words), EMA.update, []
 
-    def counted(self, lr):
-        update(self, lr)
-        steps.append(self.step)
+    def counted(self, step):
+        update(self, step)
+        steps.append(step)
         if len(steps) == 11:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Learner, "update", counted)
+    monkeypatch.setattr(EMA, "update", counted)
     assert run([*words, f"out={tmp_path / 'parts'}"]) == 130
     assert run(["reflow", f"resume={tmp_path / 'parts'}"]) == 0
     assert len(steps) == 16
@@ -94,10 +98,24 @@ def test_pairs_leave_the_sources_held_out_examples_alone(fmrun):
 
 
 def test_guidance_is_baked_in(fmrun, refused):
-    out = fmrun("train", *TINY, "condition=class")
-    student = fmrun("reflow", f"ckpt={out}", "steps=2", "guidance=3", "minutes=null")
-    assert stored(student)["spec"]["condition"]["guidance"] == 3
+    """Two classes that overlap, which guidance pushes apart."""
+    labels = np.arange(4000) % 2
+    np.savez("x.npz", x=np.random.default_rng(0).normal(size=(4000, 1)) + labels[:, None], y=labels)
+    small = ["steps=250", "batch_size=128"]
+    out = fmrun("train", "dataset=array", "dataset.path=x.npz", "condition=class", "condition.dropout=0.3", *small)
+    student = fmrun("reflow", f"ckpt={out}", *small, "guidance=3", "nfe=16")
+    plain, guided = (library.load(out).sample(300, 16, label=1, guidance=scale) for scale in (1, 3))
+    drawn = fmrun("sample", f"ckpt={student}", "n=300", "nfe=2", "label=1")
+    assert np.abs(samples(drawn) - guided).mean() < 0.15 < 0.5 < np.abs(plain - guided).mean()
+    assert read_json(drawn / "sample.json")["passes"] == 2
     assert "doesn't apply to a reflowed model" in refused("sample", f"ckpt={student}", "guidance=2")
+
+
+def test_distillation_trains_at_just_its_steps():
+    seen = []
+    flow = Flow(lambda x, t, cond: seen.append(t) or x, Linear())
+    FixedSteps(4).losses(Batch(*torch.randn(2, 100, 1), torch.linspace(0, 1, 100), None, {}), Flows(flow, flow))
+    assert seen[0].unique().tolist() == [0, 0.25, 0.5, 0.75]
 
 
 def test_a_fitted_solver_is_used_for_its_own_weights_and_nfe(fmrun, trained, tmp_path, capsys):

@@ -9,25 +9,13 @@ import yaml
 
 import fmrun as library
 from fmrun.cli.main import run
-from fmrun.training.learner import Learner
-from tests.commands import TINY, assert_same_state, read_json, samples, stored
+from tests.commands import TINY, assert_same_state, at_step, read_json, samples, stored
 
 PICTURES = ["dataset=folder", "steps=12", "batch_size=8"]
 
 
 def curve(out):
     return list(csv.DictReader((out / "metrics.csv").read_text().splitlines()))
-
-
-def at_step(monkeypatch, step, action):
-    update = Learner.update
-
-    def disturbed(self, lr):
-        update(self, lr)
-        if self.step == step:
-            action(self)
-
-    monkeypatch.setattr(Learner, "update", disturbed)
 
 
 def test_the_mixture_is_learned(trained):
@@ -55,7 +43,7 @@ def test_seven_and_five_steps_equal_twelve(fmrun, pictures, monkeypatch, tmp_pat
         words = [*PICTURES, f"dataset.path={pictures}", "condition=class", "flip=true"]
     words += ["architecture.dropout=0.2", "log_every=1"]
     whole, parts = fmrun("train", *words), tmp_path / "parts"
-    at_step(monkeypatch, 7, lambda learner: signal.raise_signal(signal.SIGINT))
+    at_step(monkeypatch, 7, lambda ema: signal.raise_signal(signal.SIGINT))
     assert run(["train", *words, f"out={parts}"]) == 130
     assert stored(parts)["training"]["step"] == 7
     assert run(["train", *words, f"resume={parts}"]) == 0
@@ -100,15 +88,15 @@ def test_evaluating_during_training_changes_no_weight(fmrun):
     assert_same_state(watched, fmrun("train", *words))
 
 
-def poison(learner):
-    learner.parameters[0].data.fill_(torch.nan)
+def poison(ema):
+    ema.weights[0].data.fill_(torch.nan)
 
 
-def exhaust(learner):
+def exhaust(ema):
     raise torch.OutOfMemoryError("CUDA out of memory.")
 
 
-def fill_the_disk(learner):
+def fill_the_disk(ema):
     def save(value, file):
         file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")

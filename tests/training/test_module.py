@@ -39,3 +39,9 @@ def test_a_step_reads_no_value_back(fmrun, monkeypatch, words):
     operations = watches[-1].operations
     assert len(operations) > 100
     assert not [operation for operation in operations if WAITING & set(operation.tags)]
+
+
+def test_lightning_still_has_the_private_method_that_is_turned_off():
+    from lightning import Trainer
+
+    assert callable(Trainer(barebones=True).fit_loop.epoch_loop._broadcast_sigterm_tensor)

@@ -7,8 +7,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fmrun.conditions import Values
 from fmrun.flow import ExactTransport, Independent, Sinkhorn, Uniform
-from fmrun.model.conditions import Conditions
 from fmrun.training.stream import Examples, Stream
 from fmrun.world import World
 
@@ -22,7 +22,7 @@ def numbered(n, offset=0):
 def take(steps, n=16, first=0, rank=0, size=1, ahead=False, **changes):
     options = {
         "source": None,
-        "conditions": Conditions(),
+        "conditions": Values(),
         "coupling": Independent(),
         "batch_size": 8,
     } | changes
@@ -69,7 +69,7 @@ def test_conditions_follow_the_data(coupling):
     def lookup(keys):
         return {"label": torch.tensor(keys % 2), "double": torch.tensor(2.0 * keys)}
 
-    batches = take(40, coupling=coupling, conditions=Conditions(np.asarray, lookup), dropout=0.25)
+    batches = take(40, coupling=coupling, conditions=Values(np.asarray, lookup), condition_dropout=0.25)
     for batch in batches:
         assert torch.equal(batch.cond["label"], batch.x1[:, 0].long() % 2)
         assert torch.equal(batch.cond["double"].float(), 2 * batch.x1[:, 0])

@@ -26,7 +26,7 @@ from fmrun.data.images.pictures import (
     pillow_settings,
 )
 from fmrun.data.messages import printable
-from fmrun.data.room import require_disk
+from fmrun.limits import require_disk
 from fmrun.progress import Progress
 
 LONGEST_NATIVE_SIDE = 128

@@ -1,13 +1,17 @@
 """Pretrained models, by Hugging Face name or from a folder: safetensors only, and never their own code."""
 
+import hashlib
+import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from fmrun.errors import UserError, import_extra, require
-from fmrun.files import digest
+
+MODEL_FILES = r"[^.].*\.(safetensors(\.index\.json)?|model)|(config|vocab|merges|tokenizer.*|.*_tokens.*)\.(json|txt)"
 
 
 def locate(model: str) -> str:
@@ -22,11 +26,42 @@ def locate(model: str) -> str:
     return str(model)
 
 
-def identify(model: str) -> str:
-    """A cache key for a model, which changes with the files of a local one."""
-    location = locate(model)
-    files = sorted(Path(location).rglob("*")) if Path(location).is_dir() else []
-    return digest(location, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files])
+def checksums(model: str) -> dict[str, str]:
+    """The SHA-256 of each file that decides what a model computes. Empty for one that is yet to be downloaded."""
+    folder = Path(locate(model))
+    if not folder.is_dir():
+        hub = import_extra("huggingface_hub", "pretrained")
+        config = hub.try_to_load_from_cache(model, "config.json")
+        if not isinstance(config, str):
+            return {}
+        folder = Path(config).parent
+    return {file.name: _checksum(file, file.stat().st_ctime_ns, file.stat().st_size) for file in files_of(folder)}
+
+
+def files_of(folder: Path) -> list[Path]:
+    """Its weights, its config and its tokenizer."""
+    return sorted(file for file in folder.iterdir() if re.fullmatch(MODEL_FILES, file.name))
+
+
+@lru_cache(maxsize=256)
+def _checksum(file: Path, changed_at: int, size: int) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+def require_unchanged(model: str, expected: Mapping[str, str] | None) -> None:
+    """`expected` is None for a model of 0.1.0, which kept no checksums."""
+    found = checksums(model) if expected else {}
+    # Another version of a library may download other files of the same model, so only those in common are compared.
+    common = sorted(found.keys() & (expected or {}).keys())
+    changed = [name for name in common if expected and found[name] != expected[name]]
+    if found and not any(name.endswith(".safetensors") for name in common):
+        changed.append("its weights")
+    require(
+        not changed,
+        f"'{model}' has changed since training ({', '.join(changed)}), so the model would no longer draw what it "
+        "learned. Put back the files that it was trained with.",
+    )
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from fmrun.data.chunks import map_array, write_chunks
-from fmrun.data.pretrained.hub import identify, load_frozen, loading, locate
+from fmrun.data.pretrained.hub import checksums, load_frozen, loading, locate
 from fmrun.errors import require
 from fmrun.files import cached, digest
 from fmrun.progress import Progress
@@ -93,8 +93,10 @@ def embed_captions(
     """Encode each distinct caption, unless the cache already has them."""
     distinct = sorted(set(captions), key=lambda caption: (len(caption), caption))  # like lengths pad least
     batches = [distinct[i : i + CAPTIONS_PER_PASS] for i in range(0, len(distinct), CAPTIONS_PER_PASS)]
-    key = digest(distinct, identify(model), max_tokens, truncate)
     encoder = cache(lambda: TextEncoder(model, max_tokens, device, truncate))
+    if not checksums(model):
+        encoder()  # downloads it
+    key = digest(distinct, checksums(model), max_tokens, truncate)
 
     def count_tokens() -> Iterator[np.ndarray]:
         for batch in batches:

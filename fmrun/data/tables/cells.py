@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fmrun.data.room import require_memory
 from fmrun.data.tables.header import find_header, is_remark, leading_comments
 from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, detect_separator, read_rows
 from fmrun.errors import UserError, require
 from fmrun.files import from_cell
+from fmrun.limits import require_memory
 
 MOST_BYTES = 2**31
 BYTES_PER_CELL = 16  # once as read, and once as float64

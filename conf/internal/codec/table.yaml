@@ -1,0 +1,3 @@
+# Rows with named columns.
+name: table
+_target_: fmrun.modalities.table.Table

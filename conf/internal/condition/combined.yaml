@@ -1,0 +1,3 @@
+# What condition=[A,B] means. Each of its settings is a condition.
+name: combined
+_target_: fmrun.conditions.combined.Combined

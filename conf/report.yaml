@@ -1,6 +1,0 @@
-# fmrun report runs=DIR
-defaults:
-  - _self_
-  - job
-
-runs: outputs  # a folder with runs anywhere below it

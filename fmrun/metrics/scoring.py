@@ -1,0 +1,39 @@
+"""How a dataset is scored, as its modality decides."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmrun.data.codecs import Standardize
+from fmrun.data.dataset import Dataset
+from fmrun.metrics.extractor import Extractor
+from fmrun.metrics.suites import Suite
+
+VALUES_PER_BATCH = 2**20
+
+
+@dataclass(frozen=True)
+class Scoring:
+    data: Dataset
+    raw: Extractor
+    suite: Callable[[Tensor], Suite]  # for raw features, given those of some training examples
+    default_features: str = "raw"
+    suits_networks: bool = False
+
+
+def standardised(data: Dataset) -> Extractor:
+    """Unlike a codec, this keeps a departure from a constant column, and the spread of a column beside its outliers."""
+    some = data.x[data.shuffled()[: max(9, VALUES_PER_BATCH // data.x[0].size)]].astype(np.float64)
+    centre = torch.from_numpy(np.median(some, axis=0))
+    deviation = torch.from_numpy(Standardize.fit(data.x, data.train).scale.values)
+    scale = torch.where(deviation > 0, deviation, centre.abs().clamp(min=1))
+    return raw_values(data, "standardised per column", lambda x: (x.double() - centre) / scale)
+
+
+def raw_values(data: Dataset, units: str, convert: Callable[[Tensor], Tensor]) -> Extractor:
+    size = data.x[0].size
+    protocol, batch_size = {"name": "raw", "units": units}, max(1, VALUES_PER_BATCH // size)
+    return Extractor(protocol, lambda x: convert(x).reshape(len(x), -1), torch.device("cpu"), batch_size, size)

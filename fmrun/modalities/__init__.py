@@ -1,0 +1,10 @@
+"""The kinds of data: a file per kind."""
+
+from fmrun.modalities.choice import modality_of, scoring_of
+from fmrun.modalities.fields import Fields
+from fmrun.modalities.modality import Modality
+from fmrun.modalities.pictures import Pictures
+from fmrun.modalities.points import Points
+from fmrun.modalities.table import Table
+
+__all__ = ["Fields", "Modality", "Pictures", "Points", "Table", "modality_of", "scoring_of"]

@@ -1,0 +1,17 @@
+"""Which modality `codec=dataset` means."""
+
+from fmrun.data.dataset import Dataset
+from fmrun.metrics.scoring import Scoring
+from fmrun.options import CONF, Options, build, resolve
+
+
+def modality_of(data: Dataset) -> Options:
+    """Each built-in modality says for itself which data it suits, and no two suit the same."""
+    kinds = [{"name": file.stem} for file in (CONF / "internal/codec").glob("*.yaml")]
+    (chosen,) = [kind for kind in kinds if resolve("codec", kind).suits(data)]
+    return chosen
+
+
+def scoring_of(data: Dataset) -> Scoring:
+    """For samples that no model of fmrun's has made."""
+    return build("codec", modality_of(data)).scoring(data)

@@ -1,0 +1,62 @@
+"""Real numbers on a grid, as (channels, height, width)."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmrun.data.codecs import Standardize
+from fmrun.data.dataset import Dataset
+from fmrun.flow.flow import Cond
+from fmrun.modalities.modality import Augmentation, Modality
+from fmrun.plots.pictures import MOST_IMAGES, animate_pictures, draw_pictures
+
+
+class Fields(Modality):
+    architecture = "unet"
+    usual_count, most_drawn, draws_trajectories = 64, MOST_IMAGES, False
+
+    @staticmethod
+    def suits(data: Dataset) -> bool:
+        return data.x.ndim == 4 and data.x.dtype != np.uint8
+
+    def noise(self) -> Modality:
+        return Fields(Standardize(0, 1).state())
+
+    def augmentation(self, flip: bool) -> Augmentation | None:
+        return mirror_half if flip else None
+
+    def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
+        return super().from_array(with_channels_at(1, x, shape), shape, file)
+
+    def as_pictures(self, x: np.ndarray) -> np.ndarray:
+        """uint8 (..., H, W, C), with the values stretched over the grey scale."""
+        low, high = np.quantile(x, [0.005, 0.995])
+        return np.moveaxis((255 * ((x - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8), -3, -1)
+
+    def draw(
+        self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None
+    ) -> None:
+        draw_pictures(path, self.as_pictures(x), names)
+
+    def animate(self, path: Path, trajectories: np.ndarray, names: Sequence[str]) -> None:
+        animate_pictures(path, np.stack([self.as_pictures(state) for state in trajectories]), names)
+
+
+def with_channels_at(axis: int, x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """x with its channels added at `axis`, or moved there from the other end, if that gives examples of this shape."""
+    if x.shape[1:] == shape or x.ndim not in (3, 4):
+        return x
+    rearranged = np.expand_dims(x, axis) if x.ndim == 3 else np.moveaxis(x, 4 - axis, axis)
+    return rearranged if rearranged.shape[1:] == shape else x
+
+
+def mirror_half(x: Tensor, cond: Cond, uniform: Callable[[], Tensor]) -> tuple[Tensor, Cond]:
+    chosen = uniform().view(-1, 1, 1, 1) < 0.5
+
+    def mirrored(grid: Tensor) -> Tensor:
+        return torch.where(chosen, grid.flip(-1), grid)
+
+    return mirrored(x), {name: mirrored(value) if name == "channels" else value for name, value in cond.items()}

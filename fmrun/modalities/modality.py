@@ -1,0 +1,119 @@
+"""What a kind of data owns."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmrun.data.array import as_floats
+from fmrun.data.codecs import Codec, restore_codec
+from fmrun.data.dataset import Dataset
+from fmrun.errors import require
+from fmrun.flow.flow import Cond
+from fmrun.metrics.scoring import Scoring, standardised
+from fmrun.metrics.suites import ArraySuite
+
+# (x1, cond, uniform) -> (x1, cond), where each call of `uniform` gives a number in [0, 1) per example.
+Augmentation = Callable[[Tensor, Cond, Callable[[], Tensor]], tuple[Tensor, Cond]]
+
+
+class Modality(Protocol):
+    """Built from its settings, and then again from those and what `fit` returned, which a checkpoint stores.
+
+    For a new one, subclass the built-in kind that is nearest, and change what differs.
+    """
+
+    architecture: str  # what architecture=auto means
+    usual_count: int  # of samples, when nobody says
+    most_drawn: int  # in one picture
+    draws_trajectories: bool
+    codec_state: dict[str, Any]
+
+    def __init__(self, codec: dict[str, Any] | None = None) -> None:
+        self.codec_state = codec or {}
+
+    # Between the data's own units and model space.
+
+    def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
+        """Plain values that the model must remember of its training data."""
+        return {"codec": data.codec.state()}
+
+    @cached_property
+    def codec(self) -> Codec:
+        return restore_codec(self.codec_state)
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.codec.encode(x)
+
+    def decode(self, x: Tensor) -> Tensor:
+        """Exactly what `fmrun sample` writes."""
+        return self.codec.decode(x)
+
+    def own_shape(self, shape: Sequence[int], device: torch.device) -> tuple[int, ...]:
+        """That of an example whose shape in model space is given."""
+        return tuple(self.decode(torch.zeros(1, *shape, device=device)).shape[1:])
+
+    def log_jacobian(self, x: Tensor) -> Tensor:
+        """log |det d encode / dx| of each example, which takes a log-density to the data's own units."""
+        require(
+            type(self).encode is Modality.encode,
+            f"likelihood needs {type(self).__name__} to define log_jacobian, since it has its own encode.",
+        )
+        return torch.full((len(x),), self.codec.log_jacobian, dtype=torch.float64)
+
+    def dequantize(self, x: Tensor, uniform: Tensor) -> Tensor:
+        """Spread discrete values over their intervals, or their density could be infinite."""
+        return x
+
+    def noise(self) -> "Modality":
+        """The modality in which this one's standard normal source is read and written."""
+
+    def decode_between(self, other: "Modality", x: Tensor, share: float) -> Tensor:
+        """A state on the way to the other end of a flow, in units that go `share` of the way to that end's."""
+        here, there = self.decode(x), other.decode(x)
+        between = torch.lerp(here.double(), there.double(), share)
+        return between.to(torch.promote_types(here.dtype, there.dtype))
+
+    # Training.
+
+    def training_examples(self, data: Dataset, device: torch.device) -> tuple[np.ndarray, Callable[[Tensor], Tensor]]:
+        """An array with a row per example, and what takes its rows to model space."""
+        return data.x, self.encode
+
+    def augmentation(self, flip: bool) -> Augmentation | None:
+        require(not flip, "flip=true needs pictures. Leave it out.")
+        return None
+
+    # Other data than the model was trained on.
+
+    def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:
+        """The `dataset.*` settings under which a file gives examples of this very kind, which have this shape."""
+        return {}
+
+    def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
+        """Examples of this kind, which have this shape, from an array as a file stores them."""
+        return as_floats(x, file)
+
+    def matching(self, data: Dataset) -> Dataset:
+        """The data with its parts in the order that the model knows."""
+        return data
+
+    # Samples, in their own units, with the name of each one's condition if it has one.
+
+    def scoring(self, data: Dataset) -> Scoring:
+        """How they are compared with this data."""
+        return Scoring(data, standardised(data), ArraySuite)
+
+    def write(self, folder: Path, batches: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
+        """Any files to put beside samples.npz."""
+        return
+
+    def draw(
+        self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None
+    ) -> None: ...
+
+    def animate(self, path: Path, trajectories: np.ndarray, names: Sequence[str]) -> None: ...

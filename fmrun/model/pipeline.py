@@ -1,0 +1,133 @@
+"""The one sampling loop. Sample i depends on the seed and on i, and not on batches or processes."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmrun.conditions import Values
+from fmrun.errors import require
+from fmrun.flow.flow import Cond, Flow, Network
+from fmrun.flow.guidance import Guide
+from fmrun.flow.noise import standard_normal
+from fmrun.flow.sampler import FlowField, Sampler
+from fmrun.modalities import Modality
+from fmrun.model.starts import StartingPoints
+from fmrun.progress import Progress
+from fmrun.world import World
+
+Kept = TypeVar("Kept")
+
+
+@dataclass
+class Solved:
+    """One batch of samples. All but `samples` is in model space."""
+
+    indices: range
+    states: Tensor  # (times, n, ...): the whole trajectory if that was asked for, else its two ends
+    nfe: int
+    passes: int  # of the network, per sample; guidance takes several for an evaluation
+    seconds: float
+    modality: Modality
+
+    @property
+    def start(self) -> Tensor:
+        return self.states[0]
+
+    @property
+    def end(self) -> Tensor:
+        return self.states[-1]
+
+    @cached_property
+    def samples(self) -> Tensor:
+        """In the data's own units, on the CPU. Decoding adds to `seconds`."""
+        started = time.monotonic()
+        samples = self.modality.decode(self.end).cpu()
+        self.seconds += time.monotonic() - started
+        return samples
+
+
+@dataclass
+class Counted:
+    """A network that counts the rows which pass through it."""
+
+    net: Network
+    rows: int = 0
+
+    def __call__(self, x: Tensor, t: Tensor, cond: Cond) -> Tensor:
+        self.rows += len(x)
+        return self.net(x, t, cond)
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """All that numbered samples depend on, but for the sampler. `Model.pipeline` makes one."""
+
+    flow: Flow
+    float32_flow: Flow
+    guide: Guide
+    starts: StartingPoints
+    conditions: Values
+    modality: Modality  # of where the samples end
+    seed: int
+    batch_size: int
+    device: torch.device
+
+    def run(
+        self,
+        sampler: Sampler,
+        indices: range,
+        keep: Callable[[Solved], Kept],
+        world: World | None = None,
+        progress: Progress | None = None,
+        trajectory: bool = False,
+    ) -> Iterator[Kept]:
+        """What `keep` makes of each batch, in order. The processes of a `world` share the work, and all get it all."""
+        parts = (indices[start : start + self.batch_size] for start in range(0, len(indices), self.batch_size))
+
+        def work(part: range) -> tuple[int, Kept]:
+            return len(part), keep(self.solve(sampler, part, trajectory))
+
+        for count, kept in (world or World(self.device)).share(work, parts):
+            if progress:
+                progress.advance(count)
+            yield kept
+
+    @torch.no_grad()
+    def solve(self, sampler: Sampler, indices: range, trajectory: bool = False) -> Solved:
+        started, pipeline = time.monotonic(), self.suiting(sampler)
+        network = Counted(pipeline.flow.net)
+        field, x = pipeline.field(indices, network), self.starts(indices).to(self.device)
+        states = sampler.trajectory(field, x) if trajectory else torch.stack([x, sampler.solve(field, x)])
+        require(states[-1].isfinite().all(), "Sampling gave NaN or infinity. Try more evaluations or less guidance.")
+        passes = network.rows // len(x)
+        return Solved(indices, states, field.evaluations, passes, time.monotonic() - started, self.modality)
+
+    def field(self, indices: range, network: Network | None = None) -> FlowField:
+        """The guided field that these samples follow."""
+
+        def sde_noise(step: int) -> Tensor:
+            return standard_normal(self.seed, indices, self.shape, stream=1 + step).to(self.device)
+
+        flow = self.flow.with_network(self.guide.wrap(network or self.flow.net))
+        return FlowField(flow, self.conditions(np.asarray(indices), self.device), sde_noise)
+
+    def trajectories(self, sampler: Sampler, count: int, progress: Progress | None = None) -> Tensor:
+        """The first samples' states in model space, as (times, count, ...)."""
+        return torch.cat(list(self.run(sampler, range(count), lambda batch: batch.states, None, progress, True)), 1)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.starts(range(1)).shape[1:])
+
+    def in_float32(self) -> "Pipeline":
+        return replace(self, flow=self.float32_flow)
+
+    def suiting(self, sampler: Sampler) -> "Pipeline":
+        """An adaptive solver would take bfloat16's rounding for its own error."""
+        return self.in_float32() if sampler.solver.evaluations is None else self

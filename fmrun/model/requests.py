@@ -1,0 +1,54 @@
+"""What `fmrun sample` is asked for in files: prompts, cases, and points to start from."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fmrun.conditions import Request
+from fmrun.data.chunks import checksum
+from fmrun.errors import UserError, require
+from fmrun.model.examples import read_examples
+from fmrun.model.model import Model
+from fmrun.model.starts import StartingPoints
+from fmrun.settings.sample import SampleSettings
+
+
+def read_request(settings: SampleSettings, model: Model) -> tuple[Request, StartingPoints | None, list[object]]:
+    """The conditions, any starting points, and checksums of the files that they came from."""
+    require(settings.start or not settings.invert, "invert=true needs the data to invert: start=FILE.")
+    request = Request(settings.label, read_prompts(settings), settings.given)
+    files: list[object] = [request.prompt] if settings.prompts else []
+    if settings.given:
+        require(Path(settings.given).is_file(), f"given={settings.given!r} is not a file.")
+        with Path(settings.given).open("rb") as file:
+            files.append(hashlib.file_digest(file, "sha256").hexdigest())
+    if not settings.start:
+        return request, None, files
+
+    modality = model.modality if settings.invert else model.source_modality
+    x, held = read_examples(settings.start, "start", modality.own_shape(model.spec.shape, model.device), modality)
+    # A source's own labels say nothing of what to draw from it, unless inverting made it.
+    if request == Request() and (settings.invert or (Path(settings.start) / "sample.json").exists()):
+        request = replace(request, **{key: getattr(held, key) for key in model.condition.accepts})
+    require(
+        not (settings.invert and model.condition.inputs and request == Request()),
+        f"Inverting a conditional model needs the data's own condition, and {settings.start} holds none. "
+        f"Give {' or '.join(f'{key}=' for key in model.condition.accepts)}.",
+    )
+    starts = StartingPoints.of_rows(x, np.arange(len(x)), modality, model.device)
+    return request, starts, [*files, checksum(x), request.label, request.prompt]
+
+
+def read_prompts(settings: SampleSettings) -> list[str] | None:
+    if settings.prompts is None:
+        return None if settings.prompt is None else [settings.prompt]
+    require(settings.prompt is None, "Give prompt= or prompts=, not both.")
+    try:
+        lines = Path(settings.prompts).read_text(encoding="utf-8-sig").splitlines()
+    except (OSError, UnicodeDecodeError) as error:
+        raise UserError(f"prompts={settings.prompts!r} must be UTF-8 text, a prompt a line: {error}") from None
+    prompts = [line.strip() for line in lines if line.strip()]
+    require(prompts, f"prompts={settings.prompts!r} is empty.")
+    return prompts

@@ -1,0 +1,52 @@
+"""What an objective is given, and what it owns."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from torch import Tensor
+
+from fmrun.flow.choice import SolverRequest
+from fmrun.flow.flow import Cond, Flow
+from fmrun.flow.sampler import Sampler
+
+
+class Batch(NamedTuple):
+    """In model space, and coupled: row i of x0 is the source point of row i of x1."""
+
+    x0: Tensor
+    x1: Tensor
+    t: Tensor  # (n,), from the distribution that `time` names
+    z: Tensor | None  # the path's own noise, if it has any
+    cond: Cond
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        z = None if self.z is None else change(self.z)
+        cond = {name: change(value) for name, value in self.cond.items()}
+        return Batch(change(self.x0), change(self.x1), change(self.t), z, cond)
+
+    def part(self, rows: slice) -> "Batch":
+        return self.map(lambda value: value[rows])
+
+
+class Flows(NamedTuple):
+    """Only the first has gradients."""
+
+    trained: Flow
+    ema: Flow
+    teacher: Flow | None = None
+
+
+class Objective(Protocol):
+    """Built from its settings, and from `shape`, that of an example in model space, if it takes that.
+
+    If it is an nn.Module, its parameters are optimised and stored beside the network's.
+    """
+
+    nfe: int | None  # the only NFE that its models support, if there is just one
+    why_no_flow: str | None  # None if they have a velocity field, which inverting, likelihood and reflow need
+
+    def losses(self, batch: Batch, flows: Flows) -> dict[str, Tensor]:
+        """Means over the batch, by name. Their sum is minimised."""
+
+    def sampler(self, request: SolverRequest, flow: Flow, spread: float) -> Sampler:
+        """How to sample its models. `spread` is the data's deviation along its first principal axis."""

@@ -1,0 +1,32 @@
+"""The guide and the solver that a command's settings ask for."""
+
+from fmrun.flow.choice import SolverRequest
+from fmrun.flow.guidance import Guide
+from fmrun.options import Options, build
+from fmrun.settings.shared import Guiding, Solving
+
+
+def guide_of(settings: Guiding, scale: float) -> Guide:
+    return build("guider", settings.guider, offered={"scale": scale, "interval": settings.guidance_interval})
+
+
+def request_of(settings: Solving, solver: Options, nfe: int | None) -> SolverRequest:
+    return SolverRequest(solver, nfe, settings.grid, settings.shift, settings.straighten)
+
+
+def guidance_words(settings: Guiding) -> str:
+    """The same guidance, for a suggested command."""
+    words = [f" guidance={settings.guidance:g}"] if settings.guidance != 1 else []
+    if settings.guidance_interval != (0, 1):
+        words.append(" 'guidance_interval=[{:g},{:g}]'".format(*settings.guidance_interval))
+    if "_target_" in settings.guider:
+        options = (
+            f" guider.{key}={value}" for key, value in settings.guider.items() if key not in ("name", "_target_")
+        )
+        words += [f" guider={settings.guider['name']}", *options]
+    return "".join(words)
+
+
+def per_sample(total: int, n: int) -> float:
+    """A whole number where it is one. An adaptive solver's NFE differs between batches."""
+    return total // n if total % n == 0 else round(total / n, 2)

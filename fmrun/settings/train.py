@@ -1,0 +1,41 @@
+"""The settings of `fmrun train`."""
+
+from typing import Annotated, Literal
+
+from pydantic import PositiveInt
+
+from fmrun.options import Options
+from fmrun.settings.base import Data, Group, Settings, setting
+from fmrun.settings.shared import Optimization
+from fmrun.vocabulary import Weighting
+
+
+class TargetOption(Settings):
+    name: Literal["velocity", "data", "noise", "score"]
+
+
+class TrainSettings(Optimization):
+    """Train a flow.
+
+    fmrun train interpolant=linear coupling=ot
+    fmrun train dataset=folder dataset.path=~/photos condition=class architecture=dit devices=4
+    fmrun train dataset=fashion_mnist minutes=3 then=[eval,reflow,eval]
+    fmrun train -m interpolant=linear,trig,vp coupling=independent,ot seed=0,1,2 then=[eval]
+    fmrun train resume=RUN
+    """
+
+    takes = ("resume", "then")
+
+    architecture: Annotated[Options, Group("architecture", "mlp")]  # before the dataset, which may override it
+    dataset: Annotated[Data, Group("dataset", "moons")]
+    source: Annotated[Data, Group("source", "gaussian")]
+    objective: Annotated[Options, Group("objective", "flow_matching")]
+    interpolant: Annotated[Options, Group("interpolant", "linear")]
+    coupling: Annotated[Options, Group("coupling", "independent")]
+    target: Annotated[TargetOption, Group("target", "velocity")]
+    condition: Annotated[Options, Group("condition", "none")]
+    codec: Annotated[Options, Group("codec", "dataset")]
+    weighting: Weighting = setting("target", "where errors count alike: target, velocity, unit or min_snr")
+    precondition: bool = setting(True, "scale the network's input and output to unit variance")
+    flip: bool = setting(False, "mirror half of the pictures")
+    eval_every: PositiveInt | None = setting(None, "steps between scores in metrics.csv, under the settings eval.*")
