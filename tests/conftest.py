@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -19,6 +20,13 @@ def isolated(tmp_path_factory):
     os.environ["FMRUN_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
+    gc.set_threshold(30_000)  # as the command does
+
+
+@pytest.fixture(scope="module", autouse=True)
+def imports_are_not_garbage():
+    """Or each job of a sweep would search a million imported objects for it."""
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

@@ -45,7 +45,10 @@ def plan_curve(settings: EvalSettings, model: Model, usual: list[int]) -> list[C
 
 
 def on_both_paths(requests: list[SolverRequest], model: Model) -> Iterator[tuple[SolverRequest, SolverRequest]]:
-    """(as named, as made). `sample` straightens only after OT, so every coupling gets both, or OT would take the credit."""
+    """Each request as its curve is named, and as it is made.
+
+    `sample` straightens a curved path only after OT. Here every coupling gets both ways, or OT would take the credit.
+    """
     choosing = requests[0].straighten is None and is_curved(model.flow()) and not model.objective.why_no_flow
     for request in requests:
         yield request, replace(request, straighten=False) if choosing else request

@@ -42,7 +42,7 @@ class Conditioner(nn.Module):
         return self.time(torch.cat([angles.cos(), angles.sin()], 1)) + self.summary(cond)
 
     def summary(self, cond: Cond) -> Tensor:
-        """The sum of the embeddings of the label, the mean token and the vector, (n, width); or the null, (1, width)."""
+        """The summed embeddings of the label, the mean token and the vector, (n, width); or the null, (1, width)."""
         embeddings = []
         if "label" in cond:
             assert self.labels is not None, "This network was built without classes."

@@ -102,7 +102,7 @@ def require_same_on_all_ranks(stage: Stage, world: World) -> None:
         different = [key for key in first | other if first.get(key) != other.get(key)]
         require(
             not different,
-            f"Ranks 0 and {rank} differ in their {', '.join(different[:1])}. Give every node the same files and settings.",
+            f"Ranks 0 and {rank} differ in their {', '.join(different[:1])}. Give all nodes the same files and flags.",
         )
 
 

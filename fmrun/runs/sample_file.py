@@ -37,7 +37,7 @@ class Tally:
 
 
 class SampleFile:
-    """A context manager. Until `finish`, samples are in a hidden file, which a later job with the same key continues."""
+    """Until `finish`, samples are in a hidden file, which a later job with the same key continues."""
 
     def __init__(self, out: Path, key: str) -> None:
         self.out, self.folder = out, out / ".unfinished"

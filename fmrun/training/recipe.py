@@ -79,13 +79,12 @@ def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_
 def saved_bytes(settings: Optimization, model: Model, cond: Cond, n: int) -> int:
     """What a forward pass of n examples keeps for the backward pass."""
     sizes: dict[int, int] = {}
-    kept: list[Tensor] = []  # alive, so that no address is used twice
 
-    def note(tensor: Tensor) -> None:
-        kept.append(tensor)
+    def note(tensor: Tensor) -> Tensor:
         sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor.detach()
 
     x = torch.zeros(n, *model.spec.shape, device=model.device)
-    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda nothing: x):
+    with torch.enable_grad(), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
         model.flow(settings.precision).loss(x, x, x.new_full((n,), 0.5), cond, x)
     return sum(sizes.values())
