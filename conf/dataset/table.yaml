@@ -1,3 +1,4 @@
 # @package _global_
 defaults:
   - /source@dataset: table
+  - override /architecture: resnet

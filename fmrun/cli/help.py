@@ -20,7 +20,7 @@ def summary(command: str) -> str:
 
 
 def overview() -> str:
-    commands = "\n".join(f"  {name:<8}{summary(name).partition('.')[0]}" for name in COMMANDS)
+    commands = "\n".join(f"  {name:<12}{summary(name).partition('.')[0]}" for name in COMMANDS)
     return f"""\
 fmrun runs experiments in flow matching, stochastic interpolants and rectified flow.
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from fmrun.files import atomic, digest, write_json
 from fmrun.limits import require_disk, require_memory
+from fmrun.modalities.modality import Drawn
 from fmrun.model.pipeline import Solved
 from fmrun.model.preview import decode_trajectories
 from fmrun.model.requests import read_request
@@ -35,7 +36,7 @@ class Sample(Stage):
         self.input = digest(model.id, files) if files else model.id
 
         guide = guide_of(settings, settings.guidance)
-        conditions = model.conditions(request)
+        conditions = model.asked_for(request)
         self.pipeline = model.pipeline(
             settings.seed, conditions, guide, settings.precision, starts, settings.batch_size
         )
@@ -47,7 +48,7 @@ class Sample(Stage):
                 self.sampler.reversed(),
             )
 
-        usual = starts.count if starts else max(model.modality.usual_count, len(request.prompt or ()))
+        usual = starts.count if starts else conditions.default_count(max(model.modality.usual_count, len(request.prompt or ())))
         self.n = settings.n or min(usual, self.pipeline.starts.count)
         self.pipeline.starts.require(self.n)
         self.drawn = min(self.n, model.modality.most_drawn)
@@ -95,10 +96,10 @@ class Sample(Stage):
         if self.settings.trajectory:
             self.write_trajectories(out, names)
 
-        def named_batches() -> Iterator[tuple[np.ndarray, list[str]]]:
+        def named_batches() -> Iterator[Drawn]:
             with Progress("Writing", self.n) as progress:
                 for part in file.parts():
-                    yield file.read(part), conditions.names_of(part)
+                    yield Drawn(file.read(part), conditions.names_of(part), conditions.cases_of(part))
                     progress.advance(len(part))
 
         modality.write(out, named_batches())

@@ -18,20 +18,22 @@ from fmrun.options import Options, as_stored, build
 class Combined(Condition):
     """The network is told all of them, and training withholds them together, at the highest of their rates."""
 
-    def __init__(self, **options: Options) -> None:
+    def __init__(self, modality: Any = None, **options: Options) -> None:
         self.options = {name: as_stored("condition", part) for name, part in options.items()}
-        self.parts: dict[str, Condition] = {name: build("condition", part) for name, part in self.options.items()}
+        self.parts: dict[str, Condition] = {name: build("condition", part, {"modality": modality}) for name, part in self.options.items()}
         parts = self.parts.values()
-        inputs = [name for part in parts for name in part.inputs]
         require(len(parts) > 1, "condition=[...] combines two or more. For one, leave out the brackets.")
-        require(len(set(inputs)) == len(inputs), f"Conditions that are combined must fill different inputs: {inputs}.")
         self.dropout = max(part.dropout for part in parts)
         self.accepts = tuple(field for part in parts for field in part.accepts)
+        self.needs_request = any(part.needs_request for part in parts)
+        self.is_posterior = any(part.is_posterior for part in parts)
         self.private = tuple(key for part in parts for key in part.private)
 
     @property
     def inputs(self) -> dict[str, int]:
-        return {name: size for part in self.parts.values() for name, size in part.inputs.items()}
+        inputs = [each for part in self.parts.values() for each in part.inputs.items()]
+        require(len(dict(inputs)) == len(inputs), "Conditions that are combined must fill different inputs.")
+        return dict(inputs)
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         return {name: self.options[name] | part.fit(data, device) for name, part in self.parts.items()}
@@ -39,8 +41,11 @@ class Combined(Condition):
     def of_examples(self, data: Dataset, device: torch.device) -> Values:
         return together([part.of_examples(data, device) for part in self.parts.values()])
 
+    def for_scoring(self, data: Dataset, device: torch.device) -> Values:
+        return together([part.for_scoring(data, device) for part in self.parts.values()])
+
     def requested(self, request: Request, device: torch.device) -> Values | None:
-        if request == Request():
+        if request.is_empty:
             return None
         found = {name: part.requested(request, device) or part.typical() for name, part in self.parts.items()}
         missing = [name for name, values in found.items() if values is None]
@@ -51,14 +56,20 @@ class Combined(Condition):
         positions = [position for part in self.parts.values() if (position := part.position(cond)) is not None]
         return torch.cat(positions, 1) if positions else None
 
-    def obedience(self) -> Obedience | None:
-        return None
-
 
 def together(parts: Sequence[Values]) -> Values:
     """An example's key is its own number."""
+    period = max(part.varies_over for part in parts)
+
+    def keys(part: Values, examples: np.ndarray) -> np.ndarray:
+        return part.keys(examples % period if period and not part.varies_over else examples)
 
     def lookup(examples: np.ndarray) -> Cond:
-        return {name: value for part in parts for name, value in part.lookup(part.keys(examples)).items()}
+        return {name: value for part in parts for name, value in part.lookup(keys(part, examples)).items()}
 
-    return Values(np.asarray, lookup)
+    def through(field: str) -> Any:
+        part = next((part for part in parts if getattr(part, field)), None)
+        return part and (lambda examples: getattr(part, field)(keys(part, examples)))
+
+    count = max(part.count or 0 for part in parts) or None
+    return Values(np.asarray, lookup, count=count, given=through("given"), cases=through("cases"), varies_over=period)

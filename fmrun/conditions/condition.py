@@ -1,7 +1,7 @@
 """What a kind of condition owns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -20,7 +20,11 @@ class Request:
 
     label: Sequence[int | str] | None = None
     prompt: Sequence[str] | None = None
-    given: str | None = None  # a file's path
+    given: Any = None  # a file's path, or from Python what it would hold
+
+    @property
+    def is_empty(self) -> bool:
+        return all(value is None for value in vars(self).values())
 
 
 @dataclass(frozen=True)
@@ -33,34 +37,56 @@ class Values:
     keys: Callable[[np.ndarray], np.ndarray] = np.zeros_like
     lookup: Callable[[np.ndarray], Cond] = lambda keys: {}
     names: Sequence[str] = ()  # by key, for captions and samples.npz
+    count: int | None = None  # of the cases that a user gave
+    # For a condition that is part of the example itself, by key: its values in their own units, with NaN for those
+    # to be drawn, and the cases as the user wrote them.
+    given: Callable[[np.ndarray], np.ndarray] | None = None
+    cases: Callable[[np.ndarray], Any] | None = None
+    varies_over: int = 0  # if set, example i + this is the same example in the next epoch, under a fresh condition
 
     @classmethod
     def of(cls, **arrays: np.ndarray | Tensor) -> "Values":
         """Example i gets row i of each array, starting again at the end."""
         tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
         (count,) = {len(tensor) for tensor in tensors.values()}
-        return cls(lambda i: i % count, lambda keys: {name: tensor[keys] for name, tensor in tensors.items()})
+        return cls(lambda i: i % count, lambda keys: {name: tensor[keys] for name, tensor in tensors.items()}, count=count)
 
     def __call__(self, examples: np.ndarray, device: torch.device) -> Cond:
         return {name: moved(value, device) for name, value in self.lookup(self.keys(examples)).items()}
 
     def in_order(self, rows: np.ndarray) -> "Values":
         """Example i gets the condition of rows[i], starting again at the end."""
-        return Values(lambda i: self.keys(rows[i % len(rows)]), self.lookup, self.names)
+        return replace(self, keys=lambda i: self.keys(rows[i % len(rows)]), count=None, varies_over=0)
 
     def names_of(self, examples: range) -> list[str]:
         return [self.names[key] for key in self.keys(np.asarray(examples))] if self.names else []
+
+    def default_count(self, usual: int) -> int:
+        """One sample for each of several cases."""
+        return self.count if self.count and self.count > 1 else usual
+
+    def cases_of(self, examples: range) -> Any:
+        return self.cases(self.keys(np.asarray(examples))) if self.cases else None
+
+    def completed(self, samples: Tensor, examples: range) -> Tensor:
+        """With what was given exactly as it was, which model space may have rounded."""
+        if self.given is None:
+            return samples
+        given = torch.from_numpy(self.given(self.keys(np.asarray(examples))))
+        return torch.where(given.isnan(), samples, given)
 
 
 class Condition(Protocol):
     """Built from its settings, and then again from those and what `fit` returned, which a checkpoint stores.
 
-    A subclass needs only `inputs` and `of_examples`.
+    It also gets the model's `modality`, if it takes that. A subclass needs only `inputs` and `of_examples`.
     """
 
     dropout: float = 0.0  # how often training withholds it, which classifier-free guidance needs
     accepts: tuple[str, ...] = ()  # the fields of a Request that it reads
     private: tuple[str, ...] = ()  # stored values that an export leaves out
+    needs_request: bool = False  # whether its values are real examples' own, which `sample` must not hand out
+    is_posterior: bool = False  # whether `eval` checks its calibration
 
     @property
     def inputs(self) -> dict[str, int]:
@@ -68,6 +94,10 @@ class Condition(Protocol):
 
     def of_examples(self, data: Dataset, device: torch.device) -> Values:
         """For the dataset's rows. To match `inputs`, they hold `label`, `text` and `mask`, `vector`, or `channels`."""
+
+    def for_scoring(self, data: Dataset, device: torch.device) -> Values:
+        """Those under which the rows' density is taken, and under which `eval` draws."""
+        return self.of_examples(data, device)
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         """Plain values that the model must remember of its training data."""

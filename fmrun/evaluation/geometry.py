@@ -13,6 +13,7 @@ from fmrun.flow.noise import standard_normal
 from fmrun.flow.sampler import FlowField, Sampler
 from fmrun.flow.solvers import DormandPrince, Multistep
 from fmrun.metrics.geometry import measure_paths, normalised_path_energy
+from fmrun.model.density import Density
 from fmrun.model.model import Model
 from fmrun.model.pipeline import Pipeline
 from fmrun.progress import Progress
@@ -23,7 +24,6 @@ FEWEST_PATHS, MOST_PATHS, VALUES_IN_PATHS, ADAPTIVE_BATCH = 16, 4096, 2**16, 16
 EXACT_UP_TO = 16  # dimensions
 ENERGY_UP_TO = 3  # dimensions. In more, W2 between samples is far above W2 between their distributions
 ENERGY_SAMPLES = 4
-NOISE_STREAM = 2**20  # beyond any SDE step's
 
 
 def path_count(example_shape: Sequence[int]) -> int:
@@ -38,7 +38,7 @@ def measure_geometry(model: Model, pipeline: Pipeline, count: int) -> dict[str, 
         for batch in pipeline.run(sampler, range(count), lambda batch: batch, progress=progress, trajectory=True):
             for name, value in measure_paths(batch.states).items():
                 found[name] = found.get(name, 0.0) + value * len(batch.indices) / count
-    if math.prod(model.spec.shape) <= ENERGY_UP_TO and len((data := model.data).train) >= count:
+    if math.prod(model.spec.shape) <= ENERGY_UP_TO and not model.condition.is_posterior and len((data := model.data).train) >= count:
         real = torch.from_numpy(data.x[data.shuffled()[: ENERGY_SAMPLES * count]]).to(model.device)
         x0, x1 = pipeline.starts(range(count)).cpu(), model.modality.encode(real).cpu()
         found["normalised_path_energy"] = normalised_path_energy(found["path_energy"], x0, x1)
@@ -47,32 +47,14 @@ def measure_geometry(model: Model, pipeline: Pipeline, count: int) -> dict[str, 
     return found | {"adaptive_nfe": pipeline.solve(adaptive, range(min(count, ADAPTIVE_BATCH))).nfe}
 
 
-def check_likelihood(model: Model) -> None:
-    require(model.spec.source is None, "likelihood needs source=gaussian: a dataset's density isn't known.")
-    model.require_flow("likelihood")
+def held_out_density(model: Model, method: bool | Literal["exact", "hutchinson"], seed: int) -> Density:
+    density = Density(model, model.data, "auto" if isinstance(method, bool) else method, seed, EXACT_UP_TO)
     require(len(model.data.test), "likelihood needs held-out data, and this dataset has none.")
-    model.modality.log_jacobian(torch.from_numpy(model.data.x[model.data.test[:1]]))
+    return density
 
 
-def measure_likelihood(
-    model: Model, n: int, method: bool | Literal["exact", "hutchinson"], seed: int, batch_size: int, world: World
-) -> dict[str, float]:
+def measure_likelihood(density: Density, n: int, batch_size: int, world: World) -> dict[str, float]:
     """Held-out examples' mean negative log-likelihood in their own units, given their conditions."""
-    data, size = model.data, math.prod(model.spec.shape)
-    exact = size <= EXACT_UP_TO if method is True else method == "exact"
-    rows = data.shuffled(held_out=True)[:n]
-    conditions, flow, modality = model.condition.of_examples(data, model.device), model.flow(), model.modality
-
-    def measure(part: range) -> torch.Tensor:
-        chosen = rows[part.start : part.stop]
-        uniform = torch.special.ndtr(standard_normal(seed, part, data.x.shape[1:], NOISE_STREAM))
-        own = modality.dequantize(torch.from_numpy(data.x[chosen]), uniform)
-        x = modality.encode(own.to(model.device)).contiguous()
-        probe = None if exact else standard_normal(seed, part, x.shape[1:], NOISE_STREAM + 1).sign().to(x)
-        field = FlowField(flow, conditions(chosen, model.device))
-        progress.advance(len(part) * world.size)
-        return log_likelihood(field, x, DormandPrince(), probe=probe).cpu() + modality.log_jacobian(own)
-
-    with Progress("Likelihood", len(rows), quiet=not world.main) as progress:
-        nll = -float(torch.cat(list(world.share(measure, batches(len(rows), batch_size)))).double().mean())
-    return {"nll": nll, "bits_per_dimension": nll / size / math.log(2), "nll_examples": len(rows)}
+    rows = density.data.shuffled(held_out=True)[:n]
+    nll = -float(torch.cat(list(density.of_rows(rows, batch_size, world))).mean())
+    return {"nll": nll, "bits_per_dimension": nll / density.dimensions / math.log(2), "nll_examples": len(rows)}

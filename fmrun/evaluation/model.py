@@ -12,9 +12,10 @@ from torch import Tensor
 
 from fmrun.conditions import Values
 from fmrun.errors import require
+from fmrun.evaluation.calibration import calibration_finding, measure_calibration
 from fmrun.evaluation.curve import CHEAP_CURVE, COSTLY_CURVE, CurvePoint, plan_curve
 from fmrun.evaluation.findings import UNKNOWN_SPLIT
-from fmrun.evaluation.geometry import check_likelihood, measure_geometry, measure_likelihood, path_count
+from fmrun.evaluation.geometry import held_out_density, measure_geometry, measure_likelihood, path_count
 from fmrun.evaluation.results import Results, extractor_of, knows_split
 from fmrun.evaluation.rows import FinishedRows, Row
 from fmrun.files import digest
@@ -65,7 +66,7 @@ class Evaluation(Stage):
         most = MOST_USUAL_BATCHES * model.batch_size
         require(self.batch_size <= most, f"batch_size={settings.batch_size} is too large. Use {most} or fewer.")
         if settings.likelihood:
-            check_likelihood(model)
+            self.density = held_out_density(model, settings.likelihood, settings.seed)
         points = self.curve(model)
         self.pipeline(model, settings.guidance[0])
         if settings.reference_nfe:
@@ -75,11 +76,13 @@ class Evaluation(Stage):
     @cached_property
     def conditions(self) -> Values:
         model, obedience = self.model, self.model.condition.obedience()
-        if not (obedience and obedience.per_example):
-            return model.typical_conditions()
+        per_example = obedience and obedience.per_example
+        if not per_example and (typical := model.condition.typical()):
+            return typical
+        data = model.data
         # With training captions alone, a perfect model's samples would lie nearer to training examples.
-        rows = np.random.default_rng(0).permutation(np.concatenate([model.data.train, model.data.test]))
-        return model.condition.of_examples(model.data, model.device).in_order(rows)
+        rows = np.random.default_rng(0).permutation(np.concatenate([data.train, data.test]) if per_example else data.train)
+        return model.condition.for_scoring(data, model.device).in_order(rows)
 
     @cached_property
     def scorer(self) -> Scorer | None:
@@ -87,7 +90,7 @@ class Evaluation(Stage):
             return None
         model, obedience = self.model, self.model.condition.obedience()
         asked = Asked(obedience, self.conditions.names_of(range(self.n))) if obedience else None
-        return Scorer(self.scoring, self.extractor, self.n, self.settings.seed, asked, knows_split(model))
+        return Scorer(self.scoring, self.extractor, self.n, self.settings.seed, asked, knows_split(model) and not model.condition.needs_request)
 
     @property
     def primary(self) -> str:
@@ -202,9 +205,14 @@ class Evaluation(Stage):
             geometry = world.once(lambda: measure_geometry(model, pipeline, count)) | {"guidance": settings.guidance[0]}
         unknown_split = (self.scorer or settings.likelihood) and not knows_split(model)
         if settings.likelihood and not unknown_split:
-            geometry |= measure_likelihood(model, self.n, settings.likelihood, settings.seed, self.batch_size, world)
+            geometry |= measure_likelihood(self.density, self.n, self.batch_size, world)
         notes = [UNKNOWN_SPLIT] if unknown_split else []
-        results = Results(settings, self.primary, self.protocol, rows, self.scorer, model, geometry, notes)
+        calibration = None
+        if model.condition.is_posterior and self.scorer and knows_split(model) and len(model.data.test):
+            point = max(points, key=lambda point: len(point.sampler.grid))
+            calibration = measure_calibration(model, self.pipeline(model, point.guidance), point.sampler, self.n, world)
+            notes.append(calibration_finding(calibration))
+        results = Results(settings, self.primary, self.protocol, rows, self.scorer, model, geometry, notes, calibration)
         results.publish(out, world, tracker)
         finished.clear()
         score = fmean(self.best_by_budget(points, rows).values())

@@ -46,6 +46,7 @@ class Results:
     model: Model | None = None
     geometry: dict[str, float] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    calibration: dict[str, Any] | None = None
 
     def publish(self, out: Path, world: World, tracker: Tracker) -> None:
         def write() -> None:
@@ -88,6 +89,7 @@ class Results:
             "better": {name: None if name in self.unranked else metric(name).better for name in names},
             "titles": {name: metric(name).title for name in names},
             "geometry": self.geometry,
+            "calibration": self.calibration,
             "device": device.type,
             "settings": self.settings.model_dump(mode="json"),
             "rows": [

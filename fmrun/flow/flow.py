@@ -1,7 +1,7 @@
 """A network, a path and a target make a flow: a loss to train and a field to integrate."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.interpolants import Interpolant
+from fmrun.flow.residuals import where_drawn
 from fmrun.flow.targets import WEIGHTINGS, Point, Target, gains_signal, safe_interval
 from fmrun.hardware import exact_float32
 from fmrun.vocabulary import Penalty, Weighting
@@ -101,16 +102,22 @@ class Flow:
         return self.loss_per_example(x0, x1, t, cond, z).mean()
 
     def loss_per_example(self, x0: Tensor, x1: Tensor, t: Tensor, cond: Cond, z: Tensor | None = None) -> Tensor:
+        point, ends, x_t = self._noised(x0, x1, t, z)
+        return self._errors(self.outputs(x_t, point, cond), point, ends, cond)
+
+    def _noised(self, x0: Tensor, x1: Tensor, t: Tensor, z: Tensor | None) -> tuple[Point, list[Tensor], Tensor]:
+        """The path at these times, its ends (x0, x1, z), and x_t."""
         start, end = self.interval
-        point = Point(self.interpolant, start + (end - start) * t.double())
-        ends = self._ends(x0, x1, z)
-        x_t = mix(point.x_t, ends)
+        point, ends = Point(self.interpolant, start + (end - start) * t.double()), self._ends(x0, x1, z)
+        return point, ends, mix(point.x_t, ends)
+
+    def _errors(self, outputs: Sequence[Tensor], point: Point, ends: list[Tensor], cond: Cond) -> Tensor:
         losses = []
-        for head, (output, target) in enumerate(zip(self.outputs(x_t, point, cond), self._targets(point), strict=True)):
+        for head, (output, target) in enumerate(zip(outputs, self._targets(point), strict=True)):
             skip, out = self._scalings(point, target)
             # (target - skip x_t) / out, worked out on the float64 weights, where the difference loses no digits.
             ideal_output = mix((target - skip * point.x_t) / out, ends)
-            error = (output - ideal_output).square().flatten(1).mean(1)
+            error = where_drawn(output - ideal_output, cond).square().flatten(1).mean(1)
             if head == 0:
                 error = error * (out**2 * WEIGHTINGS[self.weighting](point, self.target, out)).to(error.dtype)
             losses.append(error if self.penalty == "squared" else (error + 1e-4).sqrt())
@@ -145,7 +152,7 @@ class Flow:
 
     def outputs(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
         """The network's raw heads at x_t = x."""
-        x = scaled(self._gain(point), x).contiguous()
+        x = where_drawn(scaled(self._gain(point), x), cond).contiguous()
         t = point.t.to(x, non_blocking=x.is_cuda).expand(len(x))
         with torch.autocast(x.device.type, torch.bfloat16) if self.bfloat16 else exact_float32(x.device):
             return self.net(x, t, cond).to(x.dtype).chunk(self.heads, 1)

@@ -37,3 +37,13 @@ def raw_values(data: Dataset, units: str, convert: Callable[[Tensor], Tensor]) -
     size = data.x[0].size
     protocol, batch_size = {"name": "raw", "units": units}, max(1, VALUES_PER_BATCH // size)
     return Extractor(protocol, lambda x: convert(x).reshape(len(x), -1), torch.device("cpu"), batch_size, size)
+
+
+def with_empty_cells(data: Dataset) -> Extractor:
+    """Standardised, with an empty cell as a value of its own below the column's least."""
+    x = data.x[data.shuffled()[: max(9, VALUES_PER_BATCH // data.x.shape[1])]]
+    x = np.where(np.isnan(x).all(0), 0, x)
+    centre, deviation = np.nanmedian(x, 0), np.nanstd(x, 0)
+    scale = np.where(deviation > 0, deviation, np.abs(centre).clip(min=1))
+    centre, scale, empty = map(torch.from_numpy, (centre, scale, (np.nanmin(x, 0) - centre) / scale - 1))
+    return raw_values(data, "standardised per column", lambda x: torch.where(x.isnan(), empty, (x - centre) / scale))

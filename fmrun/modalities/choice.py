@@ -2,12 +2,12 @@
 
 from fmrun.data.dataset import Dataset
 from fmrun.metrics.scoring import Scoring
-from fmrun.options import CONF, Options, build, resolve
+from fmrun.options import Options, build, names, resolve
 
 
 def modality_of(data: Dataset) -> Options:
     """Each built-in modality says for itself which data it suits, and no two suit the same."""
-    kinds = [{"name": file.stem} for file in (CONF / "internal/codec").glob("*.yaml")]
+    kinds = [{"name": name} for name in (*names("codec"), *names("internal/codec")) if name != "dataset"]
     (chosen,) = [kind for kind in kinds if resolve("codec", kind).suits(data)]
     return chosen
 

@@ -12,7 +12,7 @@ from fmrun.data.dataset import Dataset
 from fmrun.data.pretrained.autoencoder import Autoencoder
 from fmrun.data.pretrained.hub import locate
 from fmrun.errors import UserError, require
-from fmrun.modalities.modality import Augmentation
+from fmrun.modalities.modality import Augmentation, TrainingEncoder
 from fmrun.modalities.pictures import Pictures
 
 
@@ -22,6 +22,11 @@ class Latents(Pictures):
     ) -> None:
         super().__init__(codec)
         self.autoencoder, self.channels = Autoencoder(model, sha256), channels
+
+    @staticmethod
+    def suits(data: Dataset) -> bool:
+        """It has to be asked for."""
+        return False
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         require(
@@ -41,11 +46,11 @@ class Latents(Pictures):
     def decode(self, x: Tensor) -> Tensor:
         return self.autoencoder.decode(self.codec.decode(x), self.channels)
 
-    def log_jacobian(self, x: Tensor) -> Tensor:
+    def log_jacobian(self, x: Tensor, drawn: Tensor | None = None) -> Tensor:
         raise UserError("A model trained with codec=vae has no likelihood in pixels. Leave that metric out.")
 
-    def training_examples(self, data: Dataset, device: torch.device) -> tuple[np.ndarray, Callable[[Tensor], Tensor]]:
-        return self.autoencoder.cached_latents(data, device), self.codec.encode
+    def training_examples(self, data: Dataset, device: torch.device) -> tuple[np.ndarray, TrainingEncoder]:
+        return self.autoencoder.cached_latents(data, device), lambda rows, uniform: self.codec.encode(rows)
 
     def augmentation(self, flip: bool) -> Augmentation | None:
         require(not flip, "Cached latents can't be flipped. Set flip=false.")

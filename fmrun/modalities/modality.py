@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -13,12 +13,22 @@ from fmrun.data.array import as_floats
 from fmrun.data.codecs import Codec, restore_codec
 from fmrun.data.dataset import Dataset
 from fmrun.errors import require
-from fmrun.flow.flow import Cond
+from fmrun.flow.flow import Cond, Flow
 from fmrun.metrics.scoring import Scoring, standardised
 from fmrun.metrics.suites import ArraySuite
 
 # (x1, cond, uniform) -> (x1, cond), where each call of `uniform` gives a number in [0, 1) per example.
 Augmentation = Callable[[Tensor, Cond, Callable[[], Tensor]], tuple[Tensor, Cond]]
+# (rows, uniform) -> x1, where uniform(*shape) gives numbers in [0, 1) of that shape per example.
+TrainingEncoder = Callable[[Tensor, Callable[..., Tensor]], Tensor]
+
+
+class Drawn(NamedTuple):
+    """Samples in their own units."""
+
+    x: np.ndarray
+    names: Sequence[str]  # of each one's condition, if that has a name
+    cases: Any  # that the user gave, if any
 
 
 class Modality(Protocol):
@@ -31,6 +41,7 @@ class Modality(Protocol):
     usual_count: int  # of samples, when nobody says
     most_drawn: int  # in one picture
     draws_trajectories: bool
+    remark: str = ""  # for whoever has trained on such data
     codec_state: dict[str, Any]
 
     def __init__(self, codec: dict[str, Any] | None = None) -> None:
@@ -57,8 +68,11 @@ class Modality(Protocol):
         """That of an example whose shape in model space is given."""
         return tuple(self.decode(torch.zeros(1, *shape, device=device)).shape[1:])
 
-    def log_jacobian(self, x: Tensor) -> Tensor:
-        """log |det d encode / dx| of each example, which takes a log-density to the data's own units."""
+    def log_jacobian(self, x: Tensor, drawn: Tensor | None = None) -> Tensor:
+        """log |det d encode / dx| of each example, which takes a log-density to the data's own units.
+
+        `drawn` is passed only if a condition gives some of the example's own coordinates, and marks the others.
+        """
         require(
             type(self).encode is Modality.encode,
             f"likelihood needs {type(self).__name__} to define log_jacobian, since it has its own encode.",
@@ -80,9 +94,17 @@ class Modality(Protocol):
 
     # Training.
 
-    def training_examples(self, data: Dataset, device: torch.device) -> tuple[np.ndarray, Callable[[Tensor], Tensor]]:
+    def training_examples(self, data: Dataset, device: torch.device) -> tuple[np.ndarray, TrainingEncoder]:
         """An array with a row per example, and what takes its rows to model space."""
-        return data.x, self.encode
+        return data.x, lambda rows, uniform: self.encode(rows)
+
+    def specialise(self, flow: Flow) -> Flow:
+        """For data whose coordinates aren't all plain numbers."""
+        return flow
+
+    def defaults(self, data: Dataset) -> dict[str, Any]:
+        """Training settings that suit this data on its usual network, with that network's under `architecture`."""
+        return {}
 
     def augmentation(self, flip: bool) -> Augmentation | None:
         require(not flip, "flip=true needs pictures. Leave it out.")
@@ -108,9 +130,13 @@ class Modality(Protocol):
         """How they are compared with this data."""
         return Scoring(data, standardised(data), ArraySuite)
 
-    def write(self, folder: Path, batches: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
+    def write(self, folder: Path, batches: Iterable[Drawn]) -> None:
         """Any files to put beside samples.npz."""
         return
+
+    def for_python(self, drawn: Drawn) -> Any:
+        """What `Model.sample` returns."""
+        return drawn.x
 
     def draw(
         self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None

@@ -1,70 +1,142 @@
-"""Rows with named columns."""
+"""A table as it is: numbers, whole numbers, dates, categories and empty cells."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
+from fmrun.data.tables.coding import Coding
+from fmrun.data.tables.schema import Schema
 from fmrun.errors import require
-from fmrun.files import as_cell, atomic, digest
-from fmrun.metrics.scoring import Scoring, standardised
+from fmrun.flow.categories import CategoricalFlow
+from fmrun.flow.flow import Flow
+from fmrun.metrics.scoring import Scoring, with_empty_cells
 from fmrun.metrics.suites import TableSuite
-from fmrun.modalities.points import Points
+from fmrun.modalities.modality import Drawn, Modality, TrainingEncoder
+from fmrun.modalities.scaled_table import ScaledTable
 from fmrun.plots.tables import draw_table
 
 
-class Table(Points):
+class Table(ScaledTable):
+    architecture = "resnet"
+    remark = "The checkpoint holds each column's range and categories, and samples aren't private: see docs/tables.md."
+
+    def __init__(
+        self,
+        codec: dict[str, Any] | None = None,
+        schema: dict[str, Any] | None = None,
+        coding: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__(codec)
+        self.schema_state, self.coding_state = schema or {}, coding or {}
+
     @staticmethod
     def suits(data: Dataset) -> bool:
-        return data.x.ndim == 2 and bool(data.codec.columns)
+        return data.schema is not None
+
+    @cached_property
+    def schema(self) -> Schema:
+        return Schema.restore(self.schema_state)
+
+    @cached_property
+    def coding(self) -> Coding:
+        return Coding.restore(self.coding_state)
+
+    def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
+        assert data.schema
+        coding = Coding.fit(data.schema, data.x, data.train)
+        return {"codec": data.codec.state(), "schema": data.schema.state(), "coding": coding.state()}
+
+    def encode(self, x: Tensor) -> Tensor:
+        return self.coding.expand(self.coding.middles(x.cpu().double().numpy()).to(x.device))
+
+    def decode(self, x: Tensor) -> Tensor:
+        """float64, with a category as its place in the list of them, a date in days, and NaN for an empty cell."""
+        return torch.from_numpy(self.coding.decode(x))
+
+    def log_jacobian(self, x: Tensor, drawn: Tensor | None = None) -> Tensor:
+        coding, names = self.coding, self.codec.columns
+        coordinates = np.flatnonzero(np.ones(len(coding.slot_of_coordinate)) if drawn is None else drawn.any(0).cpu())
+        slots = np.unique(coding.slot_of_coordinate[coordinates])
+        columns = coding.column_of_slot[slots].tolist()
+        discrete = [
+            names[index]
+            for slot, index in zip(slots, columns, strict=True)
+            if slot >= len(coding.ranks) or not coding.ranks[index].has_density or x[:, index].isnan().any()
+        ]
+        require(
+            not discrete,
+            f"There is no density for {listed(list(dict.fromkeys(discrete)))}: categories, empty cells and values "
+            "that recur exactly have probabilities. Leave those columns out, or give them with condition.columns.",
+        )
+        return torch.from_numpy(np.sum([coding.ranks[index].log_slope(x[:, index].numpy()) for index in columns], 0))
+
+    def decode_between(self, other: Modality, x: Tensor, share: float) -> Tensor:
+        """Noise, and another table's categories, can't be blended with these columns."""
+        if self.coding.sizes:
+            return (other if share > 0.5 and isinstance(other, Table) else self).decode(x)
+        return torch.lerp(self.decode(x), other.decode(x).cpu().double(), share)
+
+    def specialise(self, flow: Flow) -> Flow:
+        if not self.coding.sizes:
+            return flow
+        # The preconditioning serves the numbers, whose variance is 1.
+        flow = replace(flow, variances=flow.variances and (flow.variances[0], 1.0))
+        return CategoricalFlow.of(flow, self.coding.sizes)
+
+    def training_examples(self, data: Dataset, device: torch.device) -> tuple[np.ndarray, TrainingEncoder]:
+        def encode(intervals: Tensor, uniform: Any) -> Tensor:
+            return self.coding.draw(intervals, uniform(intervals.shape[2]))
+
+        return self.coding.intervals(data.x), encode
+
+    def defaults(self, data: Dataset) -> dict[str, Any]:
+        return {}
 
     def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:
-        return {"columns": list(self.codec.columns)}
+        return super().reader_options(shape) | {"types": {column.name: column.kind for column in self.schema.columns}}
 
     def matching(self, data: Dataset) -> Dataset:
-        known, found = self.codec.columns, data.codec.columns
-        if found in (known, ()):  # an array's columns have only their places
-            return data
-        places = {name.casefold(): place for place, name in enumerate(found)}
-        places |= {name: place for place, name in enumerate(found)}
-        order = [places.get(name, places.get(name.casefold(), -1)) for name in known]
-        require(
-            sorted(order) == list(range(len(found))),
-            f"The model has the columns {listed(known)}, and the data {listed(found)}. They are matched by name.",
-        )
-        x = data.x[:, order]
-        codec = Standardize.fit(x, data.train, known, data.codec.label_column)
-        same_order = order == sorted(order)
-        return replace(
-            data, x=x, codec=codec, fingerprint=data.fingerprint if same_order else digest(data.fingerprint, order)
-        )
+        """Categories are matched by name too."""
+        theirs = {column.name.casefold(): column for column in data.schema.columns} if data.schema else {}
+        data = super().matching(data)
+        x = data.x.astype(np.float64)
+        for index, column in enumerate(self.schema.columns):
+            found = theirs.get(column.name.casefold(), column).categories
+            unknown = [name for name in found if name not in column.categories]
+            require(not unknown, f"The column {column.name!r} has values that the model doesn't know: {listed(unknown)}.")
+            if found != column.categories:
+                codes = np.array([*map(column.categories.index, found), np.nan])
+                x[:, index] = codes[np.nan_to_num(x[:, index], nan=len(found)).astype(int)]
+        return replace(data, x=x, schema=self.schema)
 
     def scoring(self, data: Dataset) -> Scoring:
-        return Scoring(data, standardised(data), partial(TableSuite, names=data.codec.columns or self.codec.columns))
+        return Scoring(data, with_empty_cells(data), partial(TableSuite, names=self.codec.columns))
 
-    def write(self, folder: Path, batches: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
-        import pyarrow as pa
-        from pyarrow.csv import CSVWriter
+    def write(self, folder: Path, batches: Iterable[Drawn]) -> None:
+        self.schema.write_csv(folder / "samples.csv", ((x, self.labels(names), cases) for x, names, cases in batches))
 
-        with atomic(folder / "samples.csv") as draft, ExitStack() as stack:
-            writer = None
-            for x, names in batches:
-                columns, header = list(x.T), list(self.codec.columns)
-                if names:
-                    columns.append(list(map(as_cell, names)))
-                    header.append(self.codec.label_column or "label")
-                rows = pa.table(columns, names=list(map(as_cell, header)))
-                writer = writer or stack.enter_context(CSVWriter(draft, rows.schema))
-                writer.write(rows)
+    def for_python(self, drawn: Drawn) -> Any:
+        """A DataFrame, unless nothing was given and the numbers say it all."""
+        if drawn.cases is None and all(column.kind in ("number", "whole") for column in self.schema.columns):
+            return drawn.x
+        return self.schema.frame(drawn.x, self.labels(drawn.names), drawn.cases)
+
+    def labels(self, names: Sequence[str]) -> dict[str, Sequence[str]]:
+        return {self.codec.label_column or "label": names} if names else {}
 
     def draw(
         self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None
     ) -> None:
-        draw_table(path, x, self.codec.columns, names, real, trajectories)
+        draw_table(path, x, self.codec.columns, names, real, trajectories, schema=self.schema)
+
+    def animate(self, path: Path, trajectories: np.ndarray, names: Sequence[str]) -> None:
+        numbers = trajectories[..., list(self.coding.ranks) or slice(None)]
+        super().animate(path, np.where(np.isnan(numbers), np.nanmedian(numbers, (0, 1)), numbers), names)

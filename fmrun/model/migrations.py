@@ -24,4 +24,4 @@ def modality_from_codec(codec: dict[str, Any], shape: list[int]) -> dict[str, An
         return {"name": "vae", "model": codec["model"], "channels": codec["channels"], "codec": scaling}
     if codec["name"] == "pixels":
         return {"name": "pictures", "codec": codec}
-    return {"name": "table" if codec["columns"] else "fields" if len(shape) == 3 else "points", "codec": codec}
+    return {"name": "scaled" if codec["columns"] else "fields" if len(shape) == 3 else "points", "codec": codec}

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from fmrun.flow.sampler import Sampler
 from fmrun.hardware import default_device, native_bfloat16
 from fmrun.limits import require_memory
 from fmrun.modalities import Modality
+from fmrun.modalities.modality import Drawn
 from fmrun.model.checkpoint import LAST, Checkpoint, locate
 from fmrun.model.data import reread
 from fmrun.model.fitted import SOLVERS, FittedSolvers
@@ -37,6 +39,7 @@ from fmrun.vocabulary import Precision
 VALUES_PER_BATCH = {"cpu": 2**16, "cuda": 2**20}
 LEAST_DENSE_BATCH = 256  # with fewer rows, a matrix product spends its time reading the weights
 BYTES_PER_SAMPLED_VALUE = 128  # a solver's states and slopes, and a network's widest layer
+USUAL_COUNT = 64
 NO_REQUEST = Request()
 
 
@@ -91,11 +94,11 @@ class Model:
 
     @cached_property
     def condition(self) -> Condition:
-        return build("condition", self.spec.condition)
+        return self.spec.build_condition()
 
-    @cached_property
+    @property
     def modality(self) -> Modality:
-        return build("codec", self.spec.modality)
+        return self.spec.built_modality
 
     @cached_property
     def source_modality(self) -> Modality:
@@ -149,27 +152,32 @@ class Model:
 
     def sample(
         self,
-        n: int = 64,
+        n: int | None = None,
         nfe: int | None = None,
         *,
         seed: int = 0,
         solver: str = "auto",
         label: int | str | Sequence[int | str] | None = None,
         prompt: str | Sequence[str] = (),
-        given: str | os.PathLike[str] | None = None,
+        given: Any = None,
         guidance: float = 1.0,
-    ) -> np.ndarray:
-        """n samples in the data's own units, the same as `fmrun sample` gives: uint8 NHWC for pictures."""
-        require(n > 0 and (nfe is None or nfe > 0), f"n={n} and nfe={nfe} must be positive.")
-        require_memory(8 * n * math.prod(self.spec.shape), f"n={n:,}", "`fmrun sample` streams its samples to disk.")
+    ) -> Any:
+        """Samples in the data's own units, the same as `fmrun sample` gives: an array, uint8 NHWC for pictures.
+
+        A table with categories or dates, or with `given` (a file or a DataFrame), comes as a DataFrame. `n` is 64, or
+        one for each of several cases.
+        """
+        require((n is None or n > 0) and (nfe is None or nfe > 0), f"n={n} and nfe={nfe} must be positive.")
         labels = [label] if isinstance(label, int | str) else label
-        request = Request(
-            labels, [prompt] if isinstance(prompt, str) else prompt or None, str(given) if given else None
-        )
+        given = os.fspath(given) if isinstance(given, os.PathLike) else given
+        conditions = self.asked_for(Request(labels, [prompt] if isinstance(prompt, str) else prompt or None, given))
+        indices = range(n or conditions.default_count(USUAL_COUNT))
+        needed = 8 * len(indices) * math.prod(self.spec.shape)
+        require_memory(needed, f"n={len(indices):,}", "`fmrun sample` streams its samples to disk.")
         guide = ClassifierFree(guidance)
-        pipeline = self.pipeline(seed, self.conditions(request), guide)
         sampler = self.sampler(SolverRequest({"name": solver}, nfe), guide)
-        return torch.cat(list(pipeline.run(sampler, range(n), lambda batch: batch.samples))).numpy()
+        x = torch.cat(list(self.pipeline(seed, conditions, guide).run(sampler, indices, lambda batch: batch.samples)))
+        return self.modality.for_python(Drawn(x.numpy(), conditions.names_of(indices), conditions.cases_of(indices)))
 
     def flow(self, precision: Precision = "float32") -> Flow:
         return self.spec.flow(self.network, self.precision(precision) == "bfloat16")
@@ -224,6 +232,14 @@ class Model:
                 f"{key}= doesn't apply to this model, which was trained with condition={self.spec.condition['name']}.",
             )
         return self.condition.requested(request, self.device) or self.typical_conditions()
+
+    def asked_for(self, request: Request) -> Values:
+        """The conditions of samples that the user will get."""
+        require(
+            request.given is not None or not self.condition.needs_request,
+            "This model draws for cases that it is given. Give them with given=FILE.",
+        )
+        return self.conditions(request)
 
     def typical_conditions(self) -> Values:
         """Distributed as in the data."""

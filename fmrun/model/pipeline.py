@@ -15,6 +15,7 @@ from fmrun.errors import require
 from fmrun.flow.flow import Cond, Flow, Network
 from fmrun.flow.guidance import Guide
 from fmrun.flow.noise import standard_normal
+from fmrun.flow.residuals import from_residual, to_residual
 from fmrun.flow.sampler import FlowField, Sampler
 from fmrun.modalities import Modality
 from fmrun.model.starts import StartingPoints
@@ -26,14 +27,14 @@ Kept = TypeVar("Kept")
 
 @dataclass
 class Solved:
-    """One batch of samples. All but `samples` is in model space."""
+    """One batch of samples. All but `samples` is in the flow's own coordinates."""
 
     indices: range
     states: Tensor  # (times, n, ...): the whole trajectory if that was asked for, else its two ends
     nfe: int
     passes: int  # of the network, per sample; guidance takes several for an evaluation
     seconds: float
-    modality: Modality
+    decode: Callable[[Tensor], Tensor]
 
     @property
     def start(self) -> Tensor:
@@ -47,7 +48,7 @@ class Solved:
     def samples(self) -> Tensor:
         """In the data's own units, on the CPU. Decoding adds to `seconds`."""
         started = time.monotonic()
-        samples = self.modality.decode(self.end).cpu()
+        samples = self.decode(self.end)
         self.seconds += time.monotonic() - started
         return samples
 
@@ -103,10 +104,18 @@ class Pipeline:
         started, pipeline = time.monotonic(), self.suiting(sampler)
         network = Counted(pipeline.flow.net)
         field, x = pipeline.field(indices, network), self.starts(indices).to(self.device)
+        backwards = sampler.grid[0] > sampler.grid[-1]
+        x = to_residual(x, field.cond) if backwards else x
         states = sampler.trajectory(field, x) if trajectory else torch.stack([x, sampler.solve(field, x)])
         require(states[-1].isfinite().all(), "Sampling gave NaN or infinity. Try more evaluations or less guidance.")
         passes = network.rows // len(x)
-        return Solved(indices, states, field.evaluations, passes, time.monotonic() - started, self.modality)
+
+        def decode(end: Tensor) -> Tensor:
+            if backwards:
+                return self.modality.decode(end).cpu()
+            return self.conditions.completed(self.modality.decode(from_residual(end, field.cond)).cpu(), indices)
+
+        return Solved(indices, states, field.evaluations, passes, time.monotonic() - started, decode)
 
     def field(self, indices: range, network: Network | None = None) -> FlowField:
         """The guided field that these samples follow."""
@@ -119,7 +128,11 @@ class Pipeline:
 
     def trajectories(self, sampler: Sampler, count: int, progress: Progress | None = None) -> Tensor:
         """The first samples' states in model space, as (times, count, ...)."""
-        return torch.cat(list(self.run(sampler, range(count), lambda batch: batch.states, None, progress, True)), 1)
+
+        def keep(batch: Solved) -> Tensor:
+            return from_residual(batch.states, self.conditions(np.asarray(batch.indices), self.device))
+
+        return torch.cat(list(self.run(sampler, range(count), keep, progress=progress, trajectory=True)), 1)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:

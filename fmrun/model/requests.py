@@ -30,10 +30,10 @@ def read_request(settings: SampleSettings, model: Model) -> tuple[Request, Start
     modality = model.modality if settings.invert else model.source_modality
     x, held = read_examples(settings.start, "start", modality.own_shape(model.spec.shape, model.device), modality)
     # A source's own labels say nothing of what to draw from it, unless inverting made it.
-    if request == Request() and (settings.invert or (Path(settings.start) / "sample.json").exists()):
+    if request.is_empty and (settings.invert or (Path(settings.start) / "sample.json").exists()):
         request = replace(request, **{key: getattr(held, key) for key in model.condition.accepts})
     require(
-        not (settings.invert and model.condition.inputs and request == Request()),
+        not (settings.invert and model.condition.inputs and request.is_empty),
         f"Inverting a conditional model needs the data's own condition, and {settings.start} holds none. "
         f"Give {' or '.join(f'{key}=' for key in model.condition.accepts)}.",
     )

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import torch
 from torch import nn
@@ -10,6 +11,7 @@ from fmrun.conditions import Condition
 from fmrun.flow.flow import Flow, Network
 from fmrun.flow.straighten import Straightened
 from fmrun.flow.targets import Target
+from fmrun.modalities import Modality
 from fmrun.nets.channels import WithChannels
 from fmrun.objectives import Objective
 from fmrun.options import Options, build
@@ -46,8 +48,7 @@ class Spec:
 
     def build_network(self, empty: bool = False) -> nn.Module:
         """An `empty` one has weights with shapes but no memory."""
-        condition: Condition = build("condition", self.condition)
-        inputs = {"classes": 0, "text_width": 0} | condition.inputs
+        inputs = {"classes": 0, "text_width": 0} | self.build_condition().inputs
         channels = inputs.pop("channels", 0)
         heads = flow_on(self.base or vars(self), lambda x, t, cond: x).heads
         shape = (self.shape[0] + channels, *self.shape[1:])
@@ -55,13 +56,21 @@ class Spec:
             network = build("architecture", self.architecture, None, shape=shape, outputs=heads, **inputs)
         return WithChannels(network, channels) if channels else network
 
+    @cached_property
+    def built_modality(self) -> Modality:
+        return build("codec", self.modality)
+
+    def build_condition(self) -> Condition:
+        return build("condition", self.condition, offered={"modality": self.built_modality})
+
     def build_objective(self) -> Objective:
         return build("objective", self.objective, offered={"shape": tuple(self.shape)})
 
     def flow(self, network: Network, bfloat16: bool = False) -> Flow:
         if self.base is None:
-            return flow_on(vars(self), network, bfloat16)
-        return flow_on(vars(self), Straightened(flow_on(self.base, network, bfloat16), self.base["floor"]))
+            return self.built_modality.specialise(flow_on(vars(self), network, bfloat16))
+        teacher = self.built_modality.specialise(flow_on(self.base, network, bfloat16))
+        return flow_on(vars(self), Straightened(teacher, self.base["floor"]))
 
     def student(self, guidance: float = 1.0, objective: Options = FLOW_MATCHING) -> "Spec":
         """The same weights as a velocity on the linear path, to be trained on stored pairs."""

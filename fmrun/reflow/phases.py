@@ -65,9 +65,10 @@ class Phases:
         inversion = None
         if self.settings.inverted:
             data = self.first_teacher.data
+            x, encode = teacher.modality.training_examples(data, teacher.device)
             inversion = Inversion(
                 self.settings.inverted,
-                Examples(data.x, data.train, lambda x: teacher.modality.encode(x.to(teacher.device))),
+                Examples(x, data.train, encode),
                 teacher.condition.of_examples(data, teacher.device),
                 teacher.sampler(request, use_fitted=False).reversed(),
             )
@@ -96,7 +97,7 @@ class Phases:
             budget: dict[str, float] = {"steps": max(1, round(settings.steps * share))}
         else:
             budget = {"minutes": max(SHORTEST_PHASE, self.clock.left * share) / 60}
-        x0, x1 = (Examples(x, np.arange(len(x)), lambda x: x) for x in (pairs.x0, pairs.x1))
+        x0, x1 = (Examples(x, np.arange(len(x)), lambda x, uniform: x) for x in (pairs.x0, pairs.x1))
         stream = Stream(
             data=x1,
             source=x0,

@@ -7,6 +7,7 @@ mistake, come at once.
 from fmrun.settings.base import CommandSettings
 from fmrun.settings.eval import EvalSettings
 from fmrun.settings.files import ExportSettings, ImportSettings, ReportSettings
+from fmrun.settings.likelihood import LikelihoodSettings
 from fmrun.settings.reflow import ReflowSettings
 from fmrun.settings.sample import SampleSettings
 from fmrun.settings.train import TrainSettings
@@ -17,6 +18,7 @@ COMMANDS: dict[str, type[CommandSettings]] = {
     "train": TrainSettings,
     "sample": SampleSettings,
     "eval": EvalSettings,
+    "likelihood": LikelihoodSettings,
     "reflow": ReflowSettings,
     "tune": TuneSettings,
     "report": ReportSettings,

@@ -18,9 +18,10 @@ from fmrun.flow.flow import Cond
 from fmrun.flow.times import Times
 from fmrun.hardware import moved
 from fmrun.limits import require_memory
-from fmrun.modalities.modality import Augmentation
+from fmrun.modalities.modality import Augmentation, TrainingEncoder
+from fmrun.flow.residuals import to_residual
 from fmrun.objectives import Batch
-from fmrun.seeds import Purpose, derive
+from fmrun.seeds import Purpose, derive, uniform_by_key
 from fmrun.world import World
 
 SHARE_OF_GPU_FOR_DATA = 0.25
@@ -33,7 +34,7 @@ class Examples:
 
     x: np.ndarray | Tensor
     rows: np.ndarray
-    encode: Callable[[Tensor], Tensor]
+    encode: TrainingEncoder
     orders: dict[tuple[int, int, int], np.ndarray] = field(default_factory=dict)
 
     def at(self, positions: np.ndarray, seed: int, purpose: int) -> np.ndarray:
@@ -46,10 +47,14 @@ class Examples:
     def shuffled(self, key: tuple[int, int, int]) -> np.ndarray:
         return np.random.default_rng(key).permutation(self.rows)
 
-    def take(self, rows: np.ndarray) -> Tensor:
-        if isinstance(self.x, Tensor):
-            return self.encode(self.x[moved(torch.from_numpy(rows), self.x.device)])
-        return self.encode(torch.from_numpy(self.x[rows]))
+    def take(self, rows: np.ndarray, uniform: Callable[..., Tensor] | None = None) -> Tensor:
+        """In model space. An encoding that is random uses `uniform`, or else numbers that depend on the row alone."""
+        x = self.x[moved(torch.from_numpy(rows), self.x.device)] if isinstance(self.x, Tensor) else torch.from_numpy(self.x[rows])
+
+        def by_row(*shape: int) -> Tensor:
+            return torch.from_numpy(uniform_by_key(rows, math.prod(shape))).view(-1, *shape).to(x.device, torch.float32)
+
+        return self.encode(x, uniform or by_row)
 
 
 @dataclass
@@ -113,21 +118,25 @@ class Stream:
 
         positions = np.arange(number * size, (number + 1) * size)
         rows = self.data.at(positions, self.seed, Purpose.DATA_ORDER)[needed]
-        x1, cond = self.data.take(rows), self.conditions(rows, device)
 
-        def uniform() -> Tensor:
-            return torch.rand(size, generator=generator, device=device)[needed]
+        def uniform(*shape: int) -> Tensor:
+            return torch.rand(size, *shape, generator=generator, device=device)[needed]
+
+        epochs = positions[needed] // len(self.data.rows)
+        x1, cond = self.data.take(rows, uniform), self.conditions(rows + self.conditions.varies_over * epochs, device)
 
         def normal() -> Tensor:
             return torch.randn(size, *x1.shape[1:], generator=generator, device=device)[needed]
 
         if self.augmentation:
             x1, cond = self.augmentation(x1, cond, uniform)
+        if not self.paired:  # reflow's pairs are residuals already
+            x1 = to_residual(x1, cond)
         if self.source is None:
             x0 = normal()
         else:
             x0 = self.source.take(
-                rows if self.paired else self.source.at(positions, self.seed, Purpose.SOURCE_ORDER)[needed]
+                rows if self.paired else self.source.at(positions, self.seed, Purpose.SOURCE_ORDER)[needed], uniform
             )
         # One time from each equal slice of the distribution lowers the gradient's variance.
         strata = torch.arange(size, device=device)[needed] % self.batch_size

@@ -1,0 +1,157 @@
+"""Some of a table's own columns: named ones, or any subset."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmrun.conditions.condition import Condition, Request, Values
+from fmrun.conditions.regression import Regression, fit_regression
+from fmrun.data.dataset import Dataset
+from fmrun.data.messages import listed
+from fmrun.errors import UserError, require
+from fmrun.flow.flow import Cond
+from fmrun.modalities import Table
+from fmrun.seeds import uniform_by_key
+
+NOTHING_GIVEN = 0.2  # the share of training rows, without named columns
+
+
+@dataclass(kw_only=True)
+class Columns(Condition):
+    """The network is told the given slots, and which they are. Those coordinates aren't drawn."""
+
+    columns: list[str] | str | None
+    regression: dict[str, Any] | None = None  # of the other numbers on named columns
+    modality: Any = field(default=None, repr=False)
+
+    accepts = ("given",)
+    is_posterior = True
+
+    @property
+    def needs_request(self) -> bool:  # type: ignore[override]
+        return bool(self.columns)
+
+    @property
+    def table(self) -> Table:
+        require(isinstance(self.modality, Table), "condition=columns needs dataset=table, with codec=dataset.")
+        return self.modality
+
+    @cached_property
+    def named(self) -> np.ndarray:
+        """For each column, whether it is named."""
+        known = [name.casefold() for name in self.table.codec.columns]
+        names = [self.columns] if isinstance(self.columns, str) else self.columns or []
+        unknown = [name for name in names if name.casefold() not in known]
+        require(not unknown, f"The table has no column {listed(unknown)}. It has {listed(self.table.codec.columns)}.")
+        named = np.isin(known, [name.casefold() for name in names])
+        require(not named.all(), "condition.columns names every column, which leaves nothing to draw.")
+        return named
+
+    @cached_property
+    def named_coordinates(self) -> np.ndarray:
+        coding = self.table.coding
+        return self.named[coding.column_of_slot[coding.slot_of_coordinate]]
+
+    @property
+    def inputs(self) -> dict[str, int]:
+        coding = self.table.coding
+        any_subset = len(coding.slot_of_coordinate) + len(coding.column_of_slot)
+        return {"vector_width": int(self.named_coordinates.sum()) or any_subset}
+
+    def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
+        if not self.named.any():
+            return {}
+        x = data.x[data.shuffled()[:100_000]]
+        drawn = [index for index in self.table.coding.ranks if not self.named[index]]
+        x = x[~np.isnan(x[:, drawn]).any(1)]
+        intervals = torch.from_numpy(self.table.coding.intervals(x))
+        encoded = self.table.coding.draw(intervals, torch.rand(intervals[:, 0].shape, generator=torch.Generator()))
+        given = self.table.encode(torch.from_numpy(x))[:, self.named_coordinates]
+        return {"regression": fit_regression(given, encoded[:, : len(self.table.coding.ranks)])}
+
+    def of_examples(self, data: Dataset, device: torch.device) -> Values:
+        if self.named.any():
+            return self.for_scoring(data, device)
+        count, columns = data.x.shape
+
+        def subsets(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            """Each row has its own rate of given cells. Some others are only known to be filled, as in imputing."""
+            uniform = uniform_by_key(keys, 2 * columns + 2)
+            rate = ((uniform[:, :1] - NOTHING_GIVEN) / (1 - NOTHING_GIVEN)).clip(min=0)
+            given = uniform[:, 2 : 2 + columns] < rate
+            return given, given | (uniform[:, 2 + columns :] < 2 * uniform[:, 1:2] - 0.5)
+
+        return self.values(data.x, subsets, count)
+
+    def for_scoring(self, data: Dataset, device: torch.device) -> Values:
+        return self.values(data.x, lambda keys: (np.tile(self.named, (len(keys), 1)),) * 2)
+
+    def requested(self, request: Request, device: torch.device) -> Values | None:
+        if request.given is None:
+            nothing = np.zeros((1, len(self.named)), bool)
+            return None if self.named.any() else self.values(nothing * np.nan, lambda keys: (nothing[0 * keys],) * 2)
+        cases = self.table.schema.read_cases(Path(request.given) if isinstance(request.given, str) else request.given)
+        filled = ~np.isnan(cases.x)
+        if self.named.any():
+            self.require_just_the_named(filled, np.asarray(cases.present))
+            given = known = np.tile(self.named, (len(filled), 1))
+        else:
+            # An empty cell is to be filled, while a column that the file lacks is drawn as the data has it.
+            given, known = filled, filled | np.asarray(cases.present)
+        values = self.values(cases.x, lambda keys: (given[keys], known[keys]))
+        return replace(values, keys=lambda i: i % len(filled), cases=cases.take, count=len(filled))
+
+    def require_just_the_named(self, filled: np.ndarray, present: np.ndarray) -> None:
+        names = np.array(self.table.codec.columns)
+        may_be_empty = np.isin(np.arange(len(names)), self.table.coding.incomplete) & present
+        for wrong, problem in (
+            (self.named & ~filled.all(0) & ~may_be_empty, "lacks values of"),
+            (~self.named & filled.any(0), "also has values of"),
+        ):
+            if wrong.any():
+                raise UserError(
+                    f"This model is given just {listed(names[self.named])}, and given= {problem} {listed(names[wrong])}. "
+                    "For any subset of the columns, train without condition.columns."
+                )
+
+    def values(self, x: np.ndarray, masks: Any, varying_over: int = 0) -> Values:
+        """`masks(keys)` says for each cell whether it is given, and whether it is known to be empty or filled."""
+        coding = self.table.coding
+        slots, empty, flags = coding.middles(x), np.isnan(x), len(coding.ranks) + len(coding.counts)
+        regression = self.regression and Regression(self.regression)
+
+        def lookup(keys: np.ndarray) -> Cond:
+            rows, (given, known) = keys % len(x), masks(keys)
+            if not self.named.any():  # an empty cell's slot holds noise, which is drawn like any other
+                given_slots = np.hstack([(given & ~empty[rows])[:, coding.column_of_slot[:flags]], known[:, coding.incomplete]])
+            else:
+                given_slots = given[:, coding.column_of_slot]
+            told = slots[rows]
+            told[:, flags:] *= torch.from_numpy(given[:, coding.incomplete] | bool(varying_over))
+            return self.cond(told, torch.from_numpy(given_slots), regression)
+
+        def given_cells(keys: np.ndarray) -> np.ndarray:
+            return np.where(masks(keys)[0], x[keys % len(x)], np.nan)
+
+        return Values(np.asarray, lookup, given=given_cells, varies_over=varying_over)
+
+    def cond(self, slots: Tensor, given: Tensor, regression: Any) -> Cond:
+        coding = self.table.coding
+        drawn = ~given[:, coding.slot_of_coordinate]
+        offset, scale = coding.expand(slots).masked_fill_(drawn, 0), drawn.float()
+        if not self.named.any():
+            return {"vector": torch.cat([offset, given], 1), "offset": offset, "scale": scale}
+        vector, numbers = offset[:, self.named_coordinates], len(coding.ranks)
+        if regression:
+            guess, spread = regression(vector)
+            offset[:, :numbers] += guess * drawn[:, :numbers]
+            scale[:, :numbers] *= spread
+        return {"vector": vector, "offset": offset, "scale": scale}
+
+    def position(self, cond: Cond) -> Tensor:
+        return cond["vector"]

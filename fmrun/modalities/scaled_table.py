@@ -1,0 +1,80 @@
+"""Named columns of numbers, which are only shifted and scaled."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from fmrun.data.codecs import Standardize
+from fmrun.data.dataset import Dataset
+from fmrun.data.messages import listed
+from fmrun.errors import require
+from fmrun.files import as_cell, atomic, digest
+from fmrun.metrics.scoring import Scoring, standardised
+from fmrun.metrics.suites import TableSuite
+from fmrun.modalities.modality import Drawn
+from fmrun.modalities.points import Points
+from fmrun.plots.tables import draw_table
+
+
+class ScaledTable(Points):
+    @staticmethod
+    def suits(data: Dataset) -> bool:
+        return data.x.ndim == 2 and bool(data.codec.columns) and data.schema is None
+
+    def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
+        kinds = {column.kind for column in data.schema.columns} if data.schema else set()
+        require(
+            data.codec.columns and kinds <= {"number", "whole"} and not np.isnan(data.x).any(),
+            "codec=scaled needs a table of numbers with no empty cells. Leave it out.",
+        )
+        return super().fit(data, device)
+
+    def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:
+        return {"columns": list(self.codec.columns)}
+
+    def matching(self, data: Dataset) -> Dataset:
+        known, found = self.codec.columns, data.codec.columns
+        if found in (known, ()):  # an array's columns have only their places
+            return data
+        places = {name.casefold(): place for place, name in enumerate(found)}
+        places |= {name: place for place, name in enumerate(found)}
+        order = [places.get(name, places.get(name.casefold(), -1)) for name in known]
+        require(
+            sorted(order) == list(range(len(found))),
+            f"The model has the columns {listed(known)}, and the data {listed(found)}. They are matched by name.",
+        )
+        x = data.x[:, order]
+        codec = Standardize.fit(x, data.train, known, data.codec.label_column)
+        same_order = order == sorted(order)
+        return replace(
+            data, x=x, codec=codec, fingerprint=data.fingerprint if same_order else digest(data.fingerprint, order)
+        )
+
+    def scoring(self, data: Dataset) -> Scoring:
+        return Scoring(data, standardised(data), partial(TableSuite, names=data.codec.columns or self.codec.columns))
+
+    def write(self, folder: Path, batches: Iterable[Drawn]) -> None:
+        import pyarrow as pa
+        from pyarrow.csv import CSVWriter
+
+        with atomic(folder / "samples.csv") as draft, ExitStack() as stack:
+            writer = None
+            for x, names, _ in batches:
+                columns, header = list(x.T), list(self.codec.columns)
+                if names:
+                    columns.append(list(map(as_cell, names)))
+                    header.append(self.codec.label_column or "label")
+                rows = pa.table(columns, names=list(map(as_cell, header)))
+                writer = writer or stack.enter_context(CSVWriter(draft, rows.schema))
+                writer.write(rows)
+
+    def draw(
+        self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None
+    ) -> None:
+        draw_table(path, x, self.codec.columns, names, real, trajectories)
