@@ -1,10 +1,11 @@
-# Your own CSV or Parquet table of numbers, with an optional label column.
+# Your own CSV or Parquet table: numbers, categories, booleans, dates and empty cells.
 name: table
 _target_: fmrun.data.tables.table.read_table
 path: ???
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
-label: null  # the column of classes; null takes one called label or class, unless it holds a measurement
-columns: null  # the columns to model; null takes all the others
+label: null  # the column of classes; null takes one called label or class, unless it holds a measurement; false takes none
+columns: null  # the columns to model; null takes all but identifiers and free text
+types: null  # overrules how columns are read, as {zip:category,id:whole,notes:ignore}; also number, boolean, date, dmy, mdy
 separator: null  # null detects comma, semicolon, tab, bar or space
 decimal: null  # point or comma; null detects it, but then allows no thousands separators
 header: null  # the row of column names, counting from 1, or 0 for none; null detects it

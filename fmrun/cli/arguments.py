@@ -63,6 +63,10 @@ class Arguments:
         groups = {} if owner is None else owner.groups() if stage else JobSettings.groups() | owner.groups()
         if is_list and (name == "columns" or (name == "label" and owner)):
             value = quote_names(value, self.multirun)
+        elif name == "types" and not owner and value.startswith("{") and value.endswith("}"):
+            value = quote_types(value, self.multirun)
+        elif name == "label" and not owner and value.lower() == "false":
+            value = "false"
         elif name in TEXTS and not stage.startswith("hydra"):
             value = quote_text(name, value, self.multirun)
         elif is_list and name == "solver" and (stage or command) == "eval":
@@ -107,6 +111,17 @@ def quote_names(value: str, multirun: bool) -> str:
     lists = value[1:-1].split("],[") if multirun else [value[1:-1]]
     items = (re.findall(rf"\s*({QUOTED}(?=\s*(?:,|$))|[^,]+)", each) for each in lists)
     return ",".join("[" + ",".join(quoted(unquote(name.strip())) for name, _ in names) + "]" for names in items)
+
+
+def quote_types(value: str, multirun: bool) -> str:
+    """{NAME:TYPE,...} as a list of 'NAME:TYPE', since Hydra's grammar has no quotes for the keys of a mapping."""
+    lists = []
+    for each in value[1:-1].split("},{") if multirun else [value[1:-1]]:
+        entry = rf"\s*({QUOTED}|.+?)\s*:\s*(\w+)\s*(?:,|$)"
+        require(not re.sub(entry, "", each), f"Expected types={{NAME:TYPE,NAME:TYPE}}, not {value!r}.")
+        entries = (quoted(f"{unquote(name)}:{kind}") for name, _, kind in re.findall(entry, each))
+        lists.append(f"[{','.join(entries)}]")
+    return ",".join(lists)
 
 
 def combine(names: list[str]) -> list[str]:

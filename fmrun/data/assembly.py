@@ -12,6 +12,7 @@ from fmrun.data.codecs import Codec, Pixels, Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.data.duplicates import first_occurrences
 from fmrun.data.messages import notify
+from fmrun.data.tables.schema import Schema
 from fmrun.errors import require
 from fmrun.files import digest
 
@@ -87,6 +88,7 @@ def assemble(
     label_column: str | None = None,
     codec: Codec | None = None,
     known_checksum: str | None = None,
+    schema: Schema | None = None,
 ) -> Dataset:
     """The dataset that trains on every row of x but `test`."""
     train = np.delete(np.arange(len(x)), test)
@@ -98,4 +100,6 @@ def assemble(
         text.update(caption.encode() + b"\0")
     conditions = None if labels is None else checksum(labels), classes, text.hexdigest()
     fingerprint = digest(known_checksum or checksum(x), checksum(test), conditions)
-    return Dataset(x, train, test, codec, fingerprint, labels, classes, captions)
+    if schema and any(column.categories for column in schema.columns):
+        fingerprint = digest(fingerprint, [column.meanings for column in schema.columns])
+    return Dataset(x, train, test, codec, fingerprint, labels, classes, captions, schema)

@@ -80,15 +80,20 @@ class Standardize:
 
     @classmethod
     def fit(cls, x: np.ndarray, rows: np.ndarray, columns: Sequence[str] = (), label_column: str | None = None) -> Self:
-        """Fit each feature of x[rows], or each channel if x is (n, C, H, W)."""
+        """Fit each feature of x[rows], or each channel if x is (n, C, H, W). A table's empty cells are passed over."""
         axes, repeats = ((0, 2, 3), math.prod(x.shape[2:])) if x.ndim == 4 else ((0,), 1)
-        count = len(rows) * repeats
+        count: Any = len(rows) * repeats
+        total: Callable[..., np.ndarray] = np.nansum if columns else np.sum
         # Measuring from the first example keeps constants exact, and large offsets out of the sums.
         origin = x[rows[0]].astype(np.float64)
         origin = origin[:, :1, :1] if x.ndim == 4 else origin
-        shift = sum((part - origin).sum(axes, keepdims=True)[0] for part in chunks(x, rows)) / count
+        if columns:
+            count = np.maximum(1, sum((~np.isnan(part)).sum(0) for part in chunks(x, rows)))
+            for index in np.flatnonzero(np.isnan(origin)):
+                origin[index] = np.nan_to_num(np.fmin.reduce(x[rows, index]))
+        shift = sum(total(part - origin, axes, keepdims=True)[0] for part in chunks(x, rows)) / count
         mean = origin + shift
-        variance = sum(np.square(part - mean).sum(axes, keepdims=True)[0] for part in chunks(x, rows)) / count
+        variance = sum(total(np.square(part - mean), axes, keepdims=True)[0] for part in chunks(x, rows)) / count
         require(np.isfinite(variance).all(), "The data's variance overflows float64. Rescale the data.")
         return cls(mean, np.sqrt(variance), columns, label_column, repeats)
 

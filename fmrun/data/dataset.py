@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fmrun.data.codecs import Codec
+from fmrun.data.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Dataset:
     labels: np.ndarray | None = None  # int64 (n,), indices into classes
     classes: tuple[str, ...] = ()
     captions: Sequence[str] | None = None
+    schema: Schema | None = None  # what a table's columns hold; its empty cells are NaN in x
 
     def shuffled(self, held_out: bool = False) -> np.ndarray:
         """The training or the held-out rows in a fixed random order, since files are often sorted by class."""

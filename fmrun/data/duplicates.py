@@ -22,6 +22,7 @@ def _hash_rows(x: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """64 bits for each row. A collision would only put two different rows on the same side of the split."""
     if x.dtype.kind == "f":
         x = x + 0  # -0.0 becomes 0.0
+        x[np.isnan(x)] = np.nan  # NaN has many bit patterns
     words = np.zeros((len(x), len(keys)), "<u8")
     words.view(np.uint8)[:, : x[0].nbytes] = np.ascontiguousarray(x).reshape(len(x), -1).view(np.uint8)
     # A product only carries bits upwards, and round numbers differ only in their highest.

@@ -73,9 +73,8 @@ def test_options_settle_what_is_ambiguous(read):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("a,b\n1,2\n\n3,\n", "row 4, column 'b': empty"),
-        ("a,b\n1,2\nn/a,4\n", "row 3, column 'a': 'n/a'"),
-        ("a,b\n1,x\n2,y\n", "dataset.label"),
+        ("a,b\n1,2\n\n3,inf\n", "row 4, column 'b': 'inf'"),
+        ("a,b\n1,2\n2,3\nl0,4\n", "row 4, column 'a': 'l0'"),
         ("a,label\n1,x\n2,\n3,y\n", "row 3"),
         ("a;b\n1,234;5\n", "dataset.decimal"),
         ("a;b\n1.234;5,5\n", "dataset.decimal"),
@@ -122,7 +121,7 @@ MEASURED = np.random.default_rng(0).normal(size=500)
     [("label", MEASURED, "."), ("Class", MEASURED.round(1), ","), ("label", (MEASURED * 1e4).round(), ".")],
 )
 def test_a_measurement_is_never_taken_for_classes(read, name, values, mark):
-    text = f"a;{name}\n" + "".join(f"{row};{value}\n" for row, value in enumerate(values)).replace(".", mark)
+    text = f"a;{name}\n" + "".join(f"{row / 2};{value}\n" for row, value in enumerate(values)).replace(".", mark)
     data = read(text)
     assert data.labels is None and data.codec.columns == ("a", name)
     assert np.array_equal(data.x[:, 1], values) and len(data.test) == 50
@@ -132,7 +131,7 @@ def test_a_measurement_is_never_taken_for_classes(read, name, values, mark):
 
 @pytest.mark.parametrize("classes", [("0.5", "1.10", "2.25"), tuple(map(str, range(100)))])
 def test_numbers_that_recur_are_classes(read, classes):
-    assert read("a,label\n" + "".join(f"{row},{name}\n" for row, name in enumerate(classes * 3))).classes == classes
+    assert read("a,label\n" + "".join(f"{2 * row},{name}\n" for row, name in enumerate(classes * 3))).classes == classes
 
 
 @pytest.mark.parametrize("slip", ["BEE", "bee.", "be\N{ZERO WIDTH SPACE}e", "\N{FULLWIDTH LATIN SMALL LETTER B}ee"])

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from fmrun.data.messages import listed, notify
 from fmrun.data.tables.numerals import NUMBER
-from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, SEPARATORS, Row, read_lines
+from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, SEPARATORS, Row, read_lines, read_rows
 from fmrun.errors import require
+from fmrun.files import from_cell
 
 COMMENT = re.compile(r"#+(\s|$)")
 
@@ -74,6 +75,20 @@ def find_header(
         "dataset.header=0 if no row names them, or dataset.header=ROW to say which does.",
     )
     return number, names
+
+
+def find_named_row(path: Path, names: Sequence[str]) -> tuple[str, int] | None:
+    """The separator and the line, near the top, that give the most of these names in any letter case."""
+    wanted = {name.casefold() for name in names}
+    most, best = 0, None
+    for separator in ",\t;| ":  # a tie goes to the comma, which is what fmrun writes
+        for number, cells in islice(read_rows(path, separator, leading_comments(path)), ROWS_TO_INSPECT):
+            found = len(wanted & {unicodedata.normalize("NFC", from_cell(cell)).casefold() for cell in cells})
+            if found > most:
+                most, best = found, (separator, number)
+        if best and separator == "|":  # spaces would also find names among the words of a title
+            break
+    return best
 
 
 def _names_in(comment: str, separators: str, rows: list[Row]) -> list[str]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -46,10 +47,15 @@ def read_labels(file: Path, cells: Cells, index: int, rules: int) -> tuple[np.nd
     )
     names = {value: _class_name(str(value), cells.is_csv and rules > 1) for value in set(values)}
     labels, classes = number_classes([names[value] for value in values])
-    spellings = Counter(map(_plainly, classes))
-    if alike := [repr(name) for name in classes if spellings[_plainly(name)] > 1]:
+    if alike := look_alike(classes):
         notify(f"These labels look alike, but count as separate classes: {listed(alike)}.")
     return labels, classes
+
+
+def look_alike(names: Sequence[str]) -> list[str]:
+    """Those that may be slips for one another, quoted."""
+    spellings = Counter(map(_plainly, names))
+    return [repr(name) for name in names if spellings[_plainly(name)] > 1]
 
 
 def _plainly(name: str) -> str:

@@ -24,17 +24,24 @@ def read_lines(path: Path) -> Iterator[str]:
         raise UserError(f"Can't read '{path}': {error.strerror}.") from error
 
 
-def read_rows(path: Path, separator: str | None = None, comments: Container[int] = ()) -> Iterator[Row]:
-    """The rows that hold anything, with the space around their cells removed. Lines in `comments` aren't parsed."""
+def read_rows(
+    path: Path, separator: str | None = None, comments: Container[int] = (), keep_empty: bool = False
+) -> Iterator[Row]:
+    """The rows that hold anything, with the space around their cells removed. Lines in `comments` aren't parsed.
+
+    With `keep_empty`, only blank lines are passed over, and a row of empty cells is kept.
+    """
     separator = separator or detect_separator(path, comments)
     require(len(separator) == 1, f"The separator {separator!r} isn't one character. Give one with dataset.separator.")
     lines: Iterator[str] = ("" if number in comments else line for number, line in enumerate(read_lines(path), 1))
     if separator == " ":
         lines = map(str.strip, lines)
+    elif keep_empty:  # to the parser, a line of spaces is one empty cell
+        lines = (line if line.strip(" \r\n") else line.lstrip(" ") for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
+            if any(stripped := list(map(str.strip, cells))) or (keep_empty and cells):
                 yield reader.line_num, stripped
     except csv.Error as error:
         raise UserError(f"'{path}', row {reader.line_num}: {error}. Is a quotation mark unclosed?") from error

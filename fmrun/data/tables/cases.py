@@ -1,0 +1,39 @@
+"""Rows that a model is asked about."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Cases:
+    x: np.ndarray  # float64 (rows, the schema's columns), NaN where a cell is empty or absent
+    present: np.ndarray  # bool (the schema's columns,): whether the file has it
+    others: dict[str, "pa.ChunkedArray"] = field(default_factory=dict)  # the file's other columns, by name
+    as_typed: dict[int, "pa.ChunkedArray"] = field(default_factory=dict)  # numbers and dates, by their column in x
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Cases":
+        """These rows, which may repeat."""
+        chosen = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows, np.int64)
+        return Cases(
+            self.x[chosen],
+            self.present,
+            {name: cells.take(chosen) for name, cells in self.others.items()},
+            {index: cells.take(chosen) for index, cells in self.as_typed.items()},
+        )
+
+    def text(self, name: str) -> list[str] | None:
+        """One of the other columns, named in any letter case. An empty cell is ""."""
+        alike = [other for other in self.others if other.casefold() == name.casefold()]
+        if not alike:
+            return None
+        cells = self.others[name if name in alike else alike[0]].to_pylist()
+        return ["" if cell is None or cell != cell else str(cell) for cell in cells]

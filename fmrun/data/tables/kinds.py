@@ -1,0 +1,206 @@
+"""Deciding what each column of a table holds."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from fmrun.data.tables.cells import Cells
+from fmrun.data.tables.column import BOOLEANS, TRUTH, Column
+from fmrun.data.tables.dates import Dates, date_step, is_date
+from fmrun.data.tables.distinct import Distinct, matches
+from fmrun.data.tables.identifiers import FEW, MOST_CATEGORIES, why_not_whole, why_not_words
+from fmrun.data.tables.numerals import affixes, decimal_step, has_decimal_commas, is_number, without_affixes
+from fmrun.data.tables.values import number_values, refusal, without_zero_decimals
+from fmrun.errors import UserError, require
+
+TYPES = ("number", "whole", "category", "boolean", "date", "dmy", "mdy", "ignore")
+
+
+def types_setting(types: Mapping[str, str]) -> str:
+    """The setting as it is typed in a shell, where braces around a comma need quotes."""
+    entries = []
+    for name, kind in types.items():
+        mark = "'" if '"' in name else '"'
+        entries.append(f"{mark}{name}{mark}:{kind}" if re.search(r"""[,:'"]""", name) else f"{name}:{kind}")
+    value = "{" + ",".join(entries) + "}"
+    return "dataset.types=" + (value if re.fullmatch(r"[\w{}:.-]+", value) else shlex.quote(value))
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One column of a file on its way to becoming values."""
+
+    source: str  # the file, as messages name it
+    cells: Cells
+    index: int
+    types: Mapping[str, str]  # the user's word on any of the file's columns
+
+    @property
+    def name(self) -> str:
+        return self.cells.names[self.index]
+
+    @property
+    def chosen(self) -> str | None:
+        return self.types.get(self.name)
+
+    @cached_property
+    def distinct(self) -> Distinct:
+        return Distinct.of(self.cells.columns[self.index])
+
+    @cached_property
+    def kind(self) -> str:
+        """number, date, boolean or category, by the look of the cells. Reading them then refuses any strays."""
+        if self.chosen:
+            return {"whole": "number", "dmy": "date", "mdy": "date"}.get(self.chosen, self.chosen)
+        if not pa.types.is_string(self.cells.columns[self.index].type):
+            return "number"
+        cells = self.distinct.cells
+        if self._are_most(is_number(cells)):
+            are_codes = self._share(matches(cells, r"^0\d{3,}$|^\+\d{8,}$")) and not matches(cells, r"\d[.,]").any()
+            return "category" if are_codes else "number"  # postcodes and phone numbers, whose zeros matter
+        if self._are_most(is_date(cells)):
+            return "date"
+        if len(cells) > FEW:
+            return "category"
+        words = {cell.casefold() for cell in cells.filter(~self.distinct.is_empty).to_pylist()}
+        return "boolean" if words in [*map(set, BOOLEANS), {"true"}, {"false"}] else "category"
+
+    def _share(self, found: np.ndarray) -> float:
+        return self.distinct.counts[found].sum() / max(1, self.distinct.counts[~self.distinct.is_no_value].sum())
+
+    def _are_most(self, found: np.ndarray) -> bool:
+        """Whether the cells that aren't `found` are strays, rather than categories such as 5+ among 1, 2, 3 and 4."""
+        strays, share = ~found & ~self.distinct.is_no_value, self._share(found)
+        few_strays = self.distinct.counts[strays].sum() <= 2 and share >= 0.5
+        return bool(share >= 0.9 or few_strays or found.sum() > max(FEW, 5 * strays.sum()))
+
+    @cached_property
+    def affixes(self) -> tuple[str, str]:
+        signed = matches(self.distinct.cells, r"[^\w.,+-]") & ~self.distinct.is_no_value
+        return affixes(self.distinct.commonest(signed)) if self._share(signed) > 0.5 else ("", "")
+
+    def numerals(self) -> pa.ChunkedArray:
+        """The cells from which to learn what the file's commas mean."""
+        cells = self.distinct.cells
+        return without_affixes(cells.filter(matches(cells, ",")), *self.affixes)
+
+    def read(self, decimal_comma: bool, thousands: bool) -> tuple[Column, np.ndarray] | str:
+        """The column and its value in each row, or why it is left out."""
+        if self.distinct.is_empty.all() and self.chosen != "category":
+            return "no values"
+        if self.kind == "number":
+            return self._numbers(decimal_comma, thousands)
+        return self._dates() if self.kind == "date" else self._categories()
+
+    def _numbers(self, decimal_comma: bool, thousands: bool) -> tuple[Column, np.ndarray] | str:
+        distinct, is_text = self.distinct, pa.types.is_string(self.cells.columns[self.index].type)
+        prefix, suffix = self.affixes
+        column = Column(
+            self.name,
+            "number",
+            empty=distinct.commonest(distinct.is_no_value) if is_text else "",
+            prefix=prefix,
+            suffix=suffix,
+        )
+        values = number_values(column, distinct, decimal_comma and is_text, thousands)
+        if (wrong := np.isinf(values)).any():
+            remedy = f"Correct or empty them. If the column holds categories, set {self._setting('category')}"
+            strays = without_affixes(distinct.cells.filter(wrong), prefix, suffix)
+            if not thousands and (is_number(strays) & matches(strays, r"\d\D\d{3}\b")).all():
+                remedy = "To allow thousands separators, set dataset.decimal=point or dataset.decimal=comma."
+            raise self._refusal(wrong, "aren't finite numbers", remedy)
+        filled = ~np.isnan(values)
+        if not filled.any():
+            return "no values"
+        if self.chosen == "whole" and (wrong := filled & (values != values.round())).any():
+            raise self._refusal(wrong, "aren't whole numbers", f"Correct them. Or set {self._setting('number')}")
+        step, rows = decimal_step(values[filled]), values[distinct.places]
+        is_whole = (values[filled] == values[filled].round()).all()
+        if is_whole and not self.chosen and (reason := why_not_whole(self.name, rows[~np.isnan(rows)])):
+            return reason
+        if step != 1 or self.chosen == "number":
+            return replace(column, step=0.0 if step == 1 else step), rows
+        padded = distinct.commonest(matches(distinct.cells, r"^0\d+$"))
+        return replace(column, kind="whole", step=1.0, digits=len(padded)), rows
+
+    def _dates(self) -> tuple[Column, np.ndarray] | str:
+        distinct = self.distinct
+        dates, filled = Dates(distinct.cells), ~distinct.is_no_value
+        orders = [self.chosen] if self.chosen in ("dmy", "mdy") else dates.possible_orders()
+        days = dates.days(orders[0])
+        if (wrong := filled & np.isnan(days)).any():
+            remedy = f"Write them as 2024-12-31, or empty them. If they are categories, set {self._setting('category')}"
+            raise self._refusal(wrong, "aren't dates", remedy)
+        if not filled.any():
+            return "no values"
+        if len(orders) > 1 and (wrong := filled & (days != dates.days(orders[1]))).any():
+            remedy = f"If the day is first, set {self._setting('dmy')} and if the month is, {self._setting('mdy')}"
+            raise self._refusal(wrong, "could have the day or the month first", remedy)
+        date_format, utc_offset = dates.spelling(orders[0])
+        days = dates.days(orders[0], utc_offset) if utc_offset else days
+        step, empty = date_step(days[filled]), distinct.commonest(~filled)
+        column = Column(self.name, "date", (), step, empty, date_format=date_format, utc_offset=utc_offset)
+        return column, days[distinct.places]
+
+    def _categories(self) -> tuple[Column, np.ndarray] | str:
+        distinct, empty = self.distinct, self._empty_among_words()
+        if empty.all():
+            return "no values"
+        in_doubt = self.kind == "category" and not self.chosen
+        if in_doubt and (reason := why_not_words(self.name, distinct.cells.filter(~empty), distinct.counts[~empty])):
+            return reason
+        words = distinct.words(self.cells.is_csv)
+        if (empty | matches(distinct.cells, r"^-?\d+([.,]0+)?$")).all():
+            words = without_zero_decimals(words)
+        meanings: list[object] = list(words)
+        if self.kind == "boolean":
+            meanings = [TRUTH.get(word.casefold()) for word in words]
+            if (wrong := ~empty & np.array([meaning is None for meaning in meanings])).any():
+                raise self._refusal(wrong, "aren't true or false", f"Correct them. Or set {self._setting('category')}")
+
+        # Ties go to the first to appear, which unlike the alphabet doesn't depend on spelling.
+        counts: Counter[object] = Counter()
+        for place in np.flatnonzero(~empty):
+            counts[meanings[place]] += distinct.counts[place]
+        require(
+            len(counts) <= MOST_CATEGORIES,
+            f"The column {self.name!r} has {len(counts):,} categories, and the limit is {MOST_CATEGORIES:,}. "
+            f"Merge the rare ones. Or set {self._setting('ignore')}",
+        )
+        numbers = {meaning: number for number, (meaning, _) in enumerate(counts.most_common())}
+        spellings = {meanings[place]: words[place] for place in np.argsort(distinct.counts, kind="stable")}
+        values = np.where(empty, np.nan, [numbers.get(meaning, np.nan) for meaning in meanings])
+        categories = tuple(spellings[meaning] for meaning in numbers)
+        column = Column(
+            self.name, "boolean" if self.kind == "boolean" else "category", categories, 1.0, distinct.commonest(empty)
+        )
+        return column, values[distinct.places]
+
+    def _empty_among_words(self) -> np.ndarray:
+        distinct = self.distinct
+        if self.kind == "boolean":
+            return distinct.is_no_value
+        others = distinct.cells.filter(~distinct.is_empty)
+        if self.chosen and not is_number(others).all():  # the user's way to say that NA or ? is an answer
+            return matches(distinct.cells, "^$")
+        if matches(others, "^[A-Z]{2,5}$").all() and matches(others, "^(EU|EMEA|APAC|AS|AF|ZA|US|GB)$").any():
+            return distinct.is_empty & ~matches(distinct.cells, "^NA$")  # North America, or Namibia
+        return distinct.is_empty
+
+    def _setting(self, kind: str) -> str:
+        return types_setting({**self.types, self.name: kind})
+
+    def _refusal(self, wrong: np.ndarray, fault: str, remedy: str) -> UserError:
+        return refusal(self.source, self.name, self.distinct, wrong, self.cells.row_numbers, fault, remedy)
+
+
+def decimal_mark(readings: list[Reading]) -> str | None:
+    """ "comma" if the columns of numbers show that, else None."""
+    numerals = [reading.numerals() for reading in readings if reading.kind == "number"]
+    return "comma" if has_decimal_commas(numerals) else None

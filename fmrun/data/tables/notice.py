@@ -1,0 +1,53 @@
+"""Telling the user, in a few lines, how a table was read."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fmrun.data.messages import listed
+from fmrun.data.tables.column import Column
+from fmrun.data.tables.kinds import TYPES, types_setting
+from fmrun.data.tables.labels import look_alike
+from fmrun.data.tables.schema import Schema
+
+HEADINGS = {
+    "number": "numbers",
+    "whole": "whole numbers",
+    "category": "categories",
+    "boolean": "booleans",
+    "date": "dates",
+}
+
+
+def describe(
+    file: str, schema: Schema, x: np.ndarray, label: str | None, reasons: Mapping[str, str], types: Mapping[str, str]
+) -> str:
+    """`reasons` say why each column that was left out was."""
+    groups = {
+        heading: [_named(column) for column in schema.columns if column.kind == kind]
+        for kind, heading in HEADINGS.items()
+    }
+    groups["classes"] = [f"{label} (dataset.label=false models it as a column)"] if label else []
+    groups["empty cells"] = [
+        f"{column.name} ({count:,}{f' as {column.empty}' if column.empty else ''})"
+        for column, count in zip(schema.columns, np.isnan(x).sum(0), strict=True)
+        if count
+    ]
+    groups["alike, but kept apart"] = [
+        f"{listed(alike, ' / ')} in {column.name}"
+        for column in schema.columns
+        if (alike := look_alike(column.categories))
+    ]
+    groups["left out"] = [f"{name} ({reason})" for name, reason in reasons.items()]
+    lines = [f"  {heading}: {listed(names)}" for heading, names in groups.items() if names]
+    setting = types_setting({**types, "NAME": "TYPE"})
+    overrule = f"To read a column otherwise, set {setting} with {', '.join(TYPES[:-1])} or {TYPES[-1]}."
+    return "\n".join([f"Read {len(x):,} rows of {file}:", *lines, overrule])
+
+
+def _named(column: Column) -> str:
+    if column.kind == "category":
+        return f"{column.name} ({len(column.categories):,})"
+    if column.kind == "date" and not column.date_format.startswith("%Y"):
+        return f"{column.name} ({'day' if 'd' in column.date_format[:3] else 'month'} first)"
+    return column.name

@@ -1,0 +1,60 @@
+"""A table's modelled columns: how to read more rows of it, and how to write new ones.
+
+pyarrow and pandas are imported on use, since every dataset and model refers to this module.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from fmrun.data.tables.cases import Cases
+from fmrun.data.tables.column import Column
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["Cases", "Column", "Schema"]
+
+Extra = Mapping[str, Sequence[str]]  # further columns of text, by name
+
+
+@dataclass(frozen=True)
+class Schema:
+    columns: tuple[Column, ...]
+    left_out: tuple[str, ...] = ()  # only their names, since checkpoints hold the schema
+    decimal: str | None = None  # point or comma, if the table's numbers or the user said which
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(column.name for column in self.columns)
+
+    def state(self) -> dict[str, Any]:
+        """Plain JSON values, from which `restore` rebuilds the schema."""
+        columns = [asdict(column) | {"categories": list(column.categories)} for column in self.columns]
+        return {"columns": columns, "left_out": list(self.left_out), "decimal": self.decimal}
+
+    @classmethod
+    def restore(cls, state: Mapping[str, Any]) -> Self:
+        columns = (Column(**{**column, "categories": tuple(column["categories"])}) for column in state["columns"])
+        return cls(tuple(columns), tuple(state["left_out"]), state["decimal"])
+
+    def read_cases(self, source: "Path | pd.DataFrame") -> Cases:
+        """Rows with any of these columns, in any order and letter case. Nothing about them is guessed anew."""
+        from fmrun.data.tables.matching import read_cases
+
+        return read_cases(source, self.columns, self.decimal)
+
+    def write_csv(self, path: Path, batches: Iterable[tuple[np.ndarray, Extra, Cases | None]]) -> None:
+        """Write batches of (x, extra, cases): the cases' other columns, then x with its given cells, then `extra`."""
+        from fmrun.data.tables.writing import write_csv
+
+        write_csv(path, self.columns, batches)
+
+    def frame(self, x: np.ndarray, extra: Extra | None = None, cases: Cases | None = None) -> "pd.DataFrame":
+        """What `write_csv` writes, with a fitting dtype for each column."""
+        from fmrun.data.tables.writing import frame
+
+        return frame(self.columns, x, extra or {}, cases)

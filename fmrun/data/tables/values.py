@@ -1,0 +1,85 @@
+"""The values of a column whose kind is known, and the complaint about cells that have none."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+
+from fmrun.data.messages import MOST_LISTED
+from fmrun.data.tables.column import TRUTH, Column
+from fmrun.data.tables.dates import Dates, order_of
+from fmrun.data.tables.distinct import Distinct
+from fmrun.data.tables.numerals import parse_numbers, without_affixes
+from fmrun.errors import UserError
+
+UNREADABLE = np.inf  # no cell has this value, and NaN is taken: it marks an empty one
+LONGEST_SHOWN = 40
+
+
+def number_values(column: Column, distinct: Distinct, decimal_comma: bool, thousands: bool) -> np.ndarray:
+    """For each distinct cell, as in the functions below."""
+    values = np.full(len(distinct.cells), np.nan)
+    filled = ~distinct.is_no_value
+    cells = without_affixes(distinct.cells.filter(filled), column.prefix, column.suffix)
+    values[filled] = _or_unreadable(parse_numbers(cells, decimal_comma, thousands))
+    return values
+
+
+def date_values(column: Column, distinct: Distinct) -> np.ndarray:
+    days = Dates(distinct.cells).days(order_of(column.date_format), column.utc_offset)
+    return np.where(distinct.is_no_value, np.nan, _or_unreadable(days))
+
+
+def category_values(column: Column, distinct: Distinct, is_csv: bool) -> np.ndarray:
+    """A cell that isn't spelled as any category is may still mean just one, as MALE does male and 1.0 does 1."""
+    exact = {name: float(index) for index, name in enumerate(column.categories)}
+    loose: dict[object, float] = {}
+    for name, index in exact.items():
+        meaning = _meaning(name, column)
+        loose[meaning] = UNREADABLE if meaning in loose else index
+    empty = distinct.is_no_value if column.kind == "boolean" else distinct.is_empty
+    return np.array(
+        [
+            exact.get(
+                word, np.nan if is_empty or word == column.empty else loose.get(_meaning(word, column), UNREADABLE)
+            )
+            for word, is_empty in zip(distinct.words(is_csv), empty, strict=True)
+        ]
+    )
+
+
+def refusal(
+    source: str, name: str, distinct: Distinct, wrong: np.ndarray, rows: np.ndarray, fault: str, remedy: str
+) -> UserError:
+    """Lists the rows that hold the `wrong` ones of the distinct cells."""
+    places = np.flatnonzero(wrong[distinct.places])
+    cells = distinct.cells.take(pa.array(distinct.places[places[:MOST_LISTED]])).to_pylist()
+    lines = [
+        f"  row {rows[at]}, column {name!r}: {_shortened(cell)!r}" for at, cell in zip(places, cells, strict=False)
+    ]
+    return UserError("\n".join([f"{source} has cells that {fault} ({len(places):,} in all):", *lines, remedy]))
+
+
+def without_zero_decimals(words: Sequence[str]) -> list[str]:
+    """pandas writes 1 as 1.0 in a column that has an empty cell."""
+    return [re.sub(r"^(-?\d+)[.,]0+$", r"\1", word) for word in words]
+
+
+def _meaning(word: str, column: Column) -> object:
+    if column.kind == "boolean":
+        return TRUTH.get(without_zero_decimals([word])[0].casefold(), word)
+    with suppress(ValueError):
+        return int(without_zero_decimals([word])[0])
+    with suppress(ValueError):
+        return float(word.replace(",", "."))
+    return word.casefold()
+
+
+def _or_unreadable(values: np.ndarray) -> np.ndarray:
+    return np.where(np.isfinite(values), values, UNREADABLE)
+
+
+def _shortened(cell: str) -> str:
+    return cell if len(cell) <= LONGEST_SHOWN else cell[:LONGEST_SHOWN] + "..."
