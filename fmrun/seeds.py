@@ -25,7 +25,7 @@ def derive(*numbers: int) -> int:
 
 def uniform_by_key(keys: np.ndarray, count: int) -> np.ndarray:
     """(keys, count) numbers in [0, 1), of which a row depends on its key alone. This is SplitMix64's mixing."""
-    x = (keys.astype(np.uint64)[:, None] * np.uint64(count) + np.arange(1, count + 1, dtype=np.uint64))
+    x = keys.astype(np.uint64)[:, None] * np.uint64(count) + np.arange(1, count + 1, dtype=np.uint64)
     x *= np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         x = (x ^ (x >> np.uint64(shift))) * np.uint64(factor)

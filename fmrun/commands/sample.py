@@ -48,7 +48,11 @@ class Sample(Stage):
                 self.sampler.reversed(),
             )
 
-        usual = starts.count if starts else conditions.default_count(max(model.modality.usual_count, len(request.prompt or ())))
+        usual = (
+            starts.count
+            if starts
+            else conditions.default_count(max(model.modality.usual_count, len(request.prompt or ())))
+        )
         self.n = settings.n or min(usual, self.pipeline.starts.count)
         self.pipeline.starts.require(self.n)
         self.drawn = min(self.n, model.modality.most_drawn)

@@ -128,7 +128,9 @@ class Columns(Condition):
         def lookup(keys: np.ndarray) -> Cond:
             rows, (given, known) = keys % len(x), masks(keys)
             if not self.named.any():  # an empty cell's slot holds noise, which is drawn like any other
-                given_slots = np.hstack([(given & ~empty[rows])[:, coding.column_of_slot[:flags]], known[:, coding.incomplete]])
+                given_slots = np.hstack(
+                    [(given & ~empty[rows])[:, coding.column_of_slot[:flags]], known[:, coding.incomplete]]
+                )
             else:
                 given_slots = given[:, coding.column_of_slot]
             told = slots[rows]

@@ -20,7 +20,9 @@ class Combined(Condition):
 
     def __init__(self, modality: Any = None, **options: Options) -> None:
         self.options = {name: as_stored("condition", part) for name, part in options.items()}
-        self.parts: dict[str, Condition] = {name: build("condition", part, {"modality": modality}) for name, part in self.options.items()}
+        self.parts: dict[str, Condition] = {
+            name: build("condition", part, {"modality": modality}) for name, part in self.options.items()
+        }
         parts = self.parts.values()
         require(len(parts) > 1, "condition=[...] combines two or more. For one, leave out the brackets.")
         self.dropout = max(part.dropout for part in parts)

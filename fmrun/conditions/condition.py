@@ -49,7 +49,9 @@ class Values:
         """Example i gets row i of each array, starting again at the end."""
         tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
         (count,) = {len(tensor) for tensor in tensors.values()}
-        return cls(lambda i: i % count, lambda keys: {name: tensor[keys] for name, tensor in tensors.items()}, count=count)
+        return cls(
+            lambda i: i % count, lambda keys: {name: tensor[keys] for name, tensor in tensors.items()}, count=count
+        )
 
     def __call__(self, examples: np.ndarray, device: torch.device) -> Cond:
         return {name: moved(value, device) for name, value in self.lookup(self.keys(examples)).items()}

@@ -28,7 +28,9 @@ def measure_calibration(model: Model, pipeline: Pipeline, sampler: Sampler, n: i
     conditions = model.condition.of_examples(data, model.device).in_order(rows)
     count = min(DRAWS * len(rows), pipeline.starts.count) // len(rows) * len(rows)
     with Progress("Calibration", count, quiet=not world.main) as progress:
-        solved = replace(pipeline, conditions=conditions).run(sampler, range(count), lambda b: b.samples, world, progress)
+        solved = replace(pipeline, conditions=conditions).run(
+            sampler, range(count), lambda b: b.samples, world, progress
+        )
         draws = torch.cat(list(solved)).numpy().reshape(-1, len(rows), data.x[0].size)
     truth = data.x[rows].reshape(len(rows), -1).astype(np.float64)
     if conditions.given:

@@ -38,7 +38,11 @@ def measure_geometry(model: Model, pipeline: Pipeline, count: int) -> dict[str, 
         for batch in pipeline.run(sampler, range(count), lambda batch: batch, progress=progress, trajectory=True):
             for name, value in measure_paths(batch.states).items():
                 found[name] = found.get(name, 0.0) + value * len(batch.indices) / count
-    if math.prod(model.spec.shape) <= ENERGY_UP_TO and not model.condition.is_posterior and len((data := model.data).train) >= count:
+    if (
+        math.prod(model.spec.shape) <= ENERGY_UP_TO
+        and not model.condition.is_posterior
+        and len((data := model.data).train) >= count
+    ):
         real = torch.from_numpy(data.x[data.shuffled()[: ENERGY_SAMPLES * count]]).to(model.device)
         x0, x1 = pipeline.starts(range(count)).cpu(), model.modality.encode(real).cpu()
         found["normalised_path_energy"] = normalised_path_energy(found["path_energy"], x0, x1)

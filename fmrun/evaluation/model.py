@@ -81,7 +81,9 @@ class Evaluation(Stage):
             return typical
         data = model.data
         # With training captions alone, a perfect model's samples would lie nearer to training examples.
-        rows = np.random.default_rng(0).permutation(np.concatenate([data.train, data.test]) if per_example else data.train)
+        rows = np.random.default_rng(0).permutation(
+            np.concatenate([data.train, data.test]) if per_example else data.train
+        )
         return model.condition.for_scoring(data, model.device).in_order(rows)
 
     @cached_property
@@ -90,7 +92,14 @@ class Evaluation(Stage):
             return None
         model, obedience = self.model, self.model.condition.obedience()
         asked = Asked(obedience, self.conditions.names_of(range(self.n))) if obedience else None
-        return Scorer(self.scoring, self.extractor, self.n, self.settings.seed, asked, knows_split(model) and not model.condition.needs_request)
+        return Scorer(
+            self.scoring,
+            self.extractor,
+            self.n,
+            self.settings.seed,
+            asked,
+            knows_split(model) and not model.condition.needs_request,
+        )
 
     @property
     def primary(self) -> str:

@@ -59,7 +59,9 @@ class CategoricalFlow(Flow):
         category = self._category_of(x.device).expand_as(logits)
         per_category = logits.new_zeros(len(logits), len(self.sizes))
         largest = per_category.scatter_reduce(1, category, logits.detach(), "amax", include_self=False)
-        logits = (logits - largest.gather(1, category)).clamp(min=-60)  # lower ones give subnormal numbers, which are slow
+        logits = (logits - largest.gather(1, category)).clamp(
+            min=-60
+        )  # lower ones give subnormal numbers, which are slow
         return logits - per_category.scatter_add(1, category, logits.exp()).log().gather(1, category)
 
     def _category_of(self, device: torch.device) -> Tensor:

@@ -11,7 +11,9 @@ from fmrun.flow.solvers import Field, Solver
 from fmrun.hardware import exact_float32
 
 
-def log_likelihood(field: Field, x1: Tensor, solver: Solver, steps: int = 1, probe: Tensor | None = None, drawn: Tensor | None = None) -> Tensor:
+def log_likelihood(
+    field: Field, x1: Tensor, solver: Solver, steps: int = 1, probe: Tensor | None = None, drawn: Tensor | None = None
+) -> Tensor:
     """Log-densities (n,) for a standard normal source.
 
     The divergence is exact, at a backward pass per dimension, unless a `probe` of unit-variance noise shaped
@@ -21,7 +23,11 @@ def log_likelihood(field: Field, x1: Tensor, solver: Solver, steps: int = 1, pro
     size = x1[0].numel()
     with torch.inference_mode(False):
         counted = x1.new_ones(size) if drawn is None else drawn.flatten().to(x1)
-        probes = torch.diag(counted)[counted > 0][:, None].expand(-1, len(x1), -1) if probe is None else [probe.flatten(1) * counted]
+        probes = (
+            torch.diag(counted)[counted > 0][:, None].expand(-1, len(x1), -1)
+            if probe is None
+            else [probe.flatten(1) * counted]
+        )
 
     def augmented(state: Tensor, t: Tensor) -> Tensor:
         with torch.enable_grad():

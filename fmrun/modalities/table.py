@@ -111,7 +111,9 @@ class Table(ScaledTable):
         for index, column in enumerate(self.schema.columns):
             found = theirs.get(column.name.casefold(), column).categories
             unknown = [name for name in found if name not in column.categories]
-            require(not unknown, f"The column {column.name!r} has values that the model doesn't know: {listed(unknown)}.")
+            require(
+                not unknown, f"The column {column.name!r} has values that the model doesn't know: {listed(unknown)}."
+            )
             if found != column.categories:
                 codes = np.array([*map(column.categories.index, found), np.nan])
                 x[:, index] = codes[np.nan_to_num(x[:, index], nan=len(found)).astype(int)]

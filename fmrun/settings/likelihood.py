@@ -14,7 +14,9 @@ class LikelihoodSettings(CommandSettings):
 
     takes = ("ckpt",)
 
-    data: File = setting(REQUIRED, "a table, an array or a folder of pictures, with any conditions that the model needs")
+    data: File = setting(
+        REQUIRED, "a table, an array or a folder of pictures, with any conditions that the model needs"
+    )
     divergence: Literal["auto", "exact", "hutchinson"] = setting(
         "auto", "exact, or hutchinson for an unbiased estimate; auto is exact up to 64 dimensions"
     )

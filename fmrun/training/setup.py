@@ -72,7 +72,12 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
         spread=spread(end.some),
         objective=settings.objective,
         condition=fitted(
-            "condition", settings.condition, end.data, world, earlier.condition if earlier and same_data else None, modality=end.modality
+            "condition",
+            settings.condition,
+            end.data,
+            world,
+            earlier.condition if earlier and same_data else None,
+            modality=end.modality,
         ),
         source=start.stored if start else None,
     )
@@ -128,7 +133,9 @@ def read_end(key: str, options: Options, settings: TrainSettings, world: World, 
     )
 
 
-def fitted(group: str, options: Options, data: Dataset, world: World, earlier: Options | None, **offered: Any) -> Options:
+def fitted(
+    group: str, options: Options, data: Dataset, world: World, earlier: Options | None, **offered: Any
+) -> Options:
     """A part's settings, with what it learns of the data. A run that is continued keeps what it learned at first."""
     if earlier and earlier["name"] == options["name"]:
         return earlier

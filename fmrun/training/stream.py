@@ -49,7 +49,11 @@ class Examples:
 
     def take(self, rows: np.ndarray, uniform: Callable[..., Tensor] | None = None) -> Tensor:
         """In model space. An encoding that is random uses `uniform`, or else numbers that depend on the row alone."""
-        x = self.x[moved(torch.from_numpy(rows), self.x.device)] if isinstance(self.x, Tensor) else torch.from_numpy(self.x[rows])
+        x = (
+            self.x[moved(torch.from_numpy(rows), self.x.device)]
+            if isinstance(self.x, Tensor)
+            else torch.from_numpy(self.x[rows])
+        )
 
         def by_row(*shape: int) -> Tensor:
             return torch.from_numpy(uniform_by_key(rows, math.prod(shape))).view(-1, *shape).to(x.device, torch.float32)
