@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN = .venv/bin
 RUN := outputs/first-$(shell date +%Y-%m-%d_%H-%M-%S)
 
-.PHONY: run test check bench gpu-check reproduce claims
+.PHONY: run test check bench bench-tables peers gpu-check reproduce claims
 
 run: .venv/.installed
 	$(BIN)/fmrun train interpolant=linear coupling=ot out=$(RUN)
@@ -30,13 +30,31 @@ $(BIN)/python:
 
 # FASHION holds Fashion-MNIST's files, and COLOUR 32x32 pictures in a subfolder per class.
 # Without them, Fashion-MNIST and CIFAR-10 are downloaded.
-bench: .venv/.installed-dev
+bench: .venv/.installed-dev bench-tables
 	$(BIN)/python -m benchmarks.coupling $(COLOUR)
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.points
 	$(BIN)/python -m benchmarks.sampling $(FASHION)
 	$(BIN)/python -m benchmarks.race fashion_mnist "$(FASHION)"
 	$(BIN)/python -m benchmarks.race $(if $(COLOUR),folder,cifar10) "$(COLOUR)"
+
+bench-tables: .venv/.installed-dev peers
+	$(BIN)/python -m benchmarks.tables
+	$(BIN)/python -m benchmarks.posteriors
+	$(BIN)/python -m benchmarks.imputation
+	$(BIN)/python -m benchmarks.density
+	$(BIN)/python -m benchmarks.large million
+
+# CTGAN is under the Business Source License and needs an older pandas, so these peers have their own environment.
+# ForestDiffusion gets XGBoost's CPU build, since the other brings a second copy of torch's NCCL.
+# To use an environment of your own, set FMRUN_PEERS_PYTHON to its interpreter.
+peers: $(if $(FMRUN_PEERS_PYTHON),,.venv/peers/.installed)
+
+.venv/peers/.installed: | $(BIN)/python
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet ctgan==0.12.1 sbi==0.28.1 xgboost-cpu lightgbm catboost
+	$(@D)/bin/pip install --quiet --no-deps ForestDiffusion==1.0.6
+	touch $@
 
 gpu-check: .venv/.installed-dev
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"

@@ -1,6 +1,10 @@
-"""Each command's whole process on large and awkward inputs: python -m benchmarks.large. Downloads T5-small."""
+"""Each command's whole process on large and awkward inputs: python -m benchmarks.large [million].
+
+`million` runs only the table of a million mixed rows. The rest downloads T5-small.
+"""
 
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -25,6 +29,7 @@ COMMANDS = [
     "export ckpt=wide-run out=export",
     "report runs=. out=report",
 ]
+MILLION = "train dataset=table dataset.path=million.csv dataset.label=false minutes=1 out=million-run"
 
 
 def write_inputs():
@@ -46,15 +51,38 @@ def write_inputs():
     pd.DataFrame(random.normal(size=(100_000, 200)).round(4)).add_prefix("c").to_csv("table.csv", index=False)
 
 
-def main():
+def write_million(n=1_000_000):
+    """Twelve columns: an identifier, numbers with tails, spikes and gaps, categories, a boolean and a date."""
+    random = np.random.default_rng(0)
+    age, income = random.integers(18, 90, n), random.lognormal(10, 1, n)
+    columns = {
+        "id": np.arange(n),
+        "age": age,
+        "income": income.round(2),
+        "refund": np.where(random.random(n) < 0.9, 0, income / 50).round(2),
+        "visits": random.poisson(age / 20),
+        "height": np.where(random.random(n) < 0.1, np.nan, random.normal(170, 9, n)).round(1),
+        "score": random.standard_t(2, n).round(5),
+        "region": random.choice([f"region {number}" for number in range(50)], n),
+        "plan": random.choice(["free", "basic", "family", "business", ""], n),
+        "channel": random.choice(["shop", "web", "phone"], n),
+        "active": random.random(n) < age / 100,
+        "joined": np.datetime64("2015-01-01") + random.integers(0, 3650, n),
+    }
+    pd.DataFrame(columns).to_csv("million.csv", index=False)
+
+
+def main(only_million):
     header("Command", "Seconds", "Peak MB")
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        write_inputs()
-        for command in COMMANDS:
+        if not only_million:
+            write_inputs()
+        write_million()
+        for command in [MILLION] if only_million else [*COMMANDS, MILLION]:
             finished = execute([*FMRUN, *command.split()], {"FMRUN_CACHE": f"{folder}/.cache"})
             row(f"`{command.rpartition(' out=')[0]}`", finished.seconds, round(finished.megabytes))
 
 
 if __name__ == "__main__":
-    main()
+    main(only_million=sys.argv[1:] == ["million"])
