@@ -24,7 +24,7 @@ class Likelihood(Stage):
     def __init__(self, settings: LikelihoodSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
         self.outcome = model = context.given
-        data = read_with_conditions(settings.data, model)
+        data = read_with_conditions(settings.data, "data", model)
         self.input = digest(model.id, data.fingerprint)
         self.density = Density(model, data, settings.divergence, settings.seed, EXACT_UP_TO)
         self.batch_size = settings.batch_size or min(LARGEST_BATCH, model.batch_size)

@@ -13,6 +13,7 @@ from fmrun.model.model import Model
 from fmrun.model.preview import preview
 from fmrun.reflow.phases import DISTILLATION_SHARE, Phases
 from fmrun.runs.folder import suggest
+from fmrun.runs.solving import suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.reflow import ReflowSettings
@@ -65,7 +66,7 @@ class Reflow(Stage):
 
         world.once(lambda: publish(model, folders, out))
         tracker.picture(out / "samples.png")
-        suggestions = [suggest("sample", "ckpt", out, f"nfe={settings.distill or 1}")]
+        suggestions = suggest_sampling(model, out, world, f"nfe={settings.distill or 1}")
         if model.knows_its_data:
             suggestions.append(suggest("eval", "ckpt", out))
         return Result(replace(model, path=out / LAST), final_loss(folders[-1] / "metrics.csv"), suggestions)

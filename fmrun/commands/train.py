@@ -9,6 +9,7 @@ from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.model.preview import preview
 from fmrun.runs.folder import suggest
+from fmrun.runs.solving import suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.train import TrainSettings
@@ -36,7 +37,9 @@ class Train(Stage):
         )
         self.world.once(lambda: preview(model, out / "samples.png"))
         tracker.picture(out / "samples.png")
-        suggestions = [suggest("sample", "ckpt", out, f"nfe={model.objective.nfe or 4}"), suggest("eval", "ckpt", out)]
+        if model.modality.remark:
+            self.world.say(model.modality.remark)
+        suggestions = [*suggest_sampling(model, out, self.world), suggest("eval", "ckpt", out)]
         return Result(model, self.world.once(lambda: final_loss(out / "metrics.csv")), suggestions)
 
     def announcement(self) -> str:

@@ -10,7 +10,7 @@ from fmrun.flow.fitting import Problem, fit_solver, mean_error
 from fmrun.limits import require_memory
 from fmrun.progress import Progress
 from fmrun.runs.folder import suggest
-from fmrun.runs.solving import guidance_words, guide_of
+from fmrun.runs.solving import guidance_words, guide_of, suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.seeds import Purpose, derive
@@ -75,7 +75,7 @@ class Tune(Stage):
                 f"for the best fixed solver ({row['best_fixed']}); {verdict}."
             )
         options = f"nfe={rows[0]['nfe']}{guidance_words(self.settings)}"
-        return Result(suggestions=[suggest("sample", "ckpt", self.model.run_folder, options)])
+        return Result(suggestions=suggest_sampling(self.model, self.model.run_folder, self.world, options))
 
 
 plan = Tune

@@ -89,6 +89,12 @@ class Columns(Condition):
         return self.values(data.x, subsets, count)
 
     def for_scoring(self, data: Dataset, device: torch.device) -> Values:
+        empty = self.named & np.isnan(data.x).any(0)
+        empty[self.table.coding.incomplete] = False
+        require(
+            not np.isnan(data.x[data.train][:, empty]).any(),
+            f"The model needs a value of {listed(np.array(self.table.codec.columns)[empty])} in every row.",
+        )
         return self.values(data.x, lambda keys: (np.tile(self.named, (len(keys), 1)),) * 2)
 
     def requested(self, request: Request, device: torch.device) -> Values | None:

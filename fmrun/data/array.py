@@ -1,17 +1,19 @@
-"""A user's NumPy file: .npy, or .npz with examples `x` and optional labels `y`."""
+"""A user's NumPy file: .npy, or .npz with examples `x`, optional labels `y` and optional vectors `c`."""
 
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fmrun.data.assembly import assemble, check_holdout, number_classes, split
-from fmrun.data.chunks import chunks, map_array
+from fmrun.data.chunks import checksum, chunks, map_array
 from fmrun.data.dataset import Dataset
 from fmrun.data.layouts import arrange, is_pictures
 from fmrun.data.messages import listed, notify
 from fmrun.errors import UserError, require
+from fmrun.files import digest
 from fmrun.limits import require_memory
 
 
@@ -25,19 +27,49 @@ def read_array(path: str, holdout: float, layout: str | None = None, rules: int 
     if not is_pictures(x):
         x = as_floats(x, file)
     labels, classes = (None, ()) if y is None else _labels(y, len(x))
-    return assemble(x, split(x, holdout, labels, rules), labels, classes)
+    data = assemble(x, split(x, holdout, labels, rules), labels, classes)
+    return data if rules == 1 else with_paired(data, file)
 
 
-def read_values(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """The examples, which are finite real numbers, and any labels, both as they are stored."""
+def with_paired(data: Dataset, file: Path) -> Dataset:
+    """With the vectors `c` of the .npz file that it came from, if that has any."""
+    if (vectors := _paired(file)) is None:
+        return data
+    require(len(vectors) == len(data.x), f"'{file}' has {len(vectors)} rows of c for {len(data.x)} examples.")
+    return replace(data, paired=vectors, fingerprint=digest(data.fingerprint, checksum(vectors)))
+
+
+def read_vectors(file: Path) -> np.ndarray:
+    """What examples are conditioned on: `c` of an .npz file, or else the whole of an array or a table."""
+    if file.suffix.lower() not in (".npy", ".npz"):
+        from fmrun.data.tables.table import read_table  # brings in pyarrow
+
+        return read_table(str(file), holdout=0, label=False, rules=1).x  # every column, as plain numbers
+    vectors = _paired(file)
+    return read_values(file)[0].astype(np.float64) if vectors is None else vectors
+
+
+def _paired(file: Path) -> np.ndarray | None:
+    if file.suffix.lower() != ".npz" or not file.is_file():
+        return None
+    with np.load(file) as archive:
+        c = archive.get("c")
+    if c is None:
+        return None
+    require(c.ndim and c.dtype.kind in "biuf" and np.isfinite(c).all(), f"c in '{file}' must hold finite numbers.")
+    return c.reshape(len(c), -1).astype(np.float64)
+
+
+def read_values(file: Path, finite: bool = True) -> tuple[np.ndarray, np.ndarray | None]:
+    """The examples, which are real numbers, and any labels, both as they are stored."""
     x, y = _load(file)
     require(x.ndim and x.size, f"'{file}' holds no examples: its shape is {x.shape}. Save an array (n, ...).")
     require(x.dtype.kind in "biuf", f"'{file}' holds {x.dtype} values. Save real numbers or uint8 pictures.")
-    if x.dtype.kind == "f":
-        finite = np.concatenate([np.isfinite(part).reshape(len(part), -1).all(1) for part in chunks(x)])
+    if finite and x.dtype.kind == "f":
+        usable = np.concatenate([np.isfinite(part).reshape(len(part), -1).all(1) for part in chunks(x)])
         require(
-            finite.all(),
-            f"'{file}' has NaN or infinite values in row {listed(np.flatnonzero(~finite))}, counting from 0. "
+            usable.all(),
+            f"'{file}' has NaN or infinite values in row {listed(np.flatnonzero(~usable))}, counting from 0. "
             "Remove or fill them.",
         )
     return x, y
@@ -64,7 +96,7 @@ def _load(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
             # The last pair of names is what np.savez(file, x) and `fmrun sample` write.
             for examples, labels in (("x", "y"), ("X", "y"), ("arr_0", "labels")):
                 if examples in archive:
-                    unknown = set(archive.files) - {examples, labels}
+                    unknown = set(archive.files) - {examples, labels, "c"}
                     if unknown and labels not in archive:
                         notify(f"'{file}' has no labels '{labels}'. Ignoring {', '.join(sorted(unknown))}.")
                     size = sum(

@@ -22,6 +22,7 @@ class Dataset:
     classes: tuple[str, ...] = ()
     captions: Sequence[str] | None = None
     schema: Schema | None = None  # what a table's columns hold; its empty cells are NaN in x
+    paired: np.ndarray | None = None  # floats (n, width): a vector for each example, to condition on
 
     def shuffled(self, held_out: bool = False) -> np.ndarray:
         """The training or the held-out rows in a fixed random order, since files are often sorted by class."""

@@ -13,8 +13,6 @@ from fmrun.flow.flow import Cond
 from fmrun.modalities.modality import Augmentation, Modality
 from fmrun.plots.pictures import MOST_IMAGES, animate_pictures, draw_pictures
 
-GRIDS = ("channels",)  # the conditions that are mirrored with their example
-
 
 class Fields(Modality):
     architecture = "unet"
@@ -61,4 +59,4 @@ def mirror_half(x: Tensor, cond: Cond, uniform: Callable[[], Tensor]) -> tuple[T
     def mirrored(grid: Tensor) -> Tensor:
         return torch.where(chosen, grid.flip(-1), grid)
 
-    return mirrored(x), {name: mirrored(value) if name in GRIDS else value for name, value in cond.items()}
+    return mirrored(x), {name: mirrored(value) if name == "channels" else value for name, value in cond.items()}

@@ -41,6 +41,7 @@ class Modality(Protocol):
     usual_count: int  # of samples, when nobody says
     most_drawn: int  # in one picture
     draws_trajectories: bool
+    has_empty_values: bool = False  # which are NaN
     remark: str = ""  # for whoever has trained on such data
     codec_state: dict[str, Any]
 
@@ -119,6 +120,10 @@ class Modality(Protocol):
     def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
         """Examples of this kind, which have this shape, from an array as a file stores them."""
         return as_floats(x, file)
+
+    def from_table(self, file: Path) -> tuple[np.ndarray, list[str] | None] | None:
+        """Examples and any labels from a CSV or Parquet file, if this kind has its own way of reading one."""
+        return None
 
     def matching(self, data: Dataset) -> Dataset:
         """The data with its parts in the order that the model knows."""

@@ -25,7 +25,7 @@ from fmrun.plots.tables import draw_table
 
 
 class Table(ScaledTable):
-    architecture = "resnet"
+    architecture, has_empty_values = "resnet", True
     remark = "The checkpoint holds each column's range and categories, and samples aren't private: see docs/tables.md."
 
     def __init__(
@@ -103,6 +103,15 @@ class Table(ScaledTable):
     def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:
         return super().reader_options(shape) | {"types": {column.name: column.kind for column in self.schema.columns}}
 
+    def from_table(self, file: Path) -> tuple[np.ndarray, list[str] | None]:
+        cases = self.schema.read_cases(file)
+        absent = np.array(self.schema.names)[~cases.present]
+        require(not len(absent), f"'{file}' lacks the columns {listed(absent)}.")
+        return cases.x, cases.text(self.codec.label_column or "label")
+
+    def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
+        return super().from_array(x, shape, file).astype(np.float64, copy=False)
+
     def matching(self, data: Dataset) -> Dataset:
         """Categories are matched by name too."""
         theirs = {column.name.casefold(): column for column in data.schema.columns} if data.schema else {}
@@ -120,7 +129,7 @@ class Table(ScaledTable):
         return replace(data, x=x, schema=self.schema)
 
     def scoring(self, data: Dataset) -> Scoring:
-        return Scoring(data, with_empty_cells(data), partial(TableSuite, names=self.codec.columns))
+        return Scoring(data, with_empty_cells(data), partial(TableSuite, names=data.codec.columns or self.codec.columns))
 
     def write(self, folder: Path, batches: Iterable[Drawn]) -> None:
         self.schema.write_csv(folder / "samples.csv", ((x, self.labels(names), cases) for x, names, cases in batches))

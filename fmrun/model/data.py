@@ -11,7 +11,7 @@ from fmrun.options import Options, build, defaults
 READ_DIFFERENTLY_IN_FORMAT_1 = ("table", "array", "folder")
 
 
-def read(key: str, options: Options, fingerprint: str | None = None) -> Dataset:
+def read(key: str, options: Options, fingerprint: str | None = None, announce: bool = False) -> Dataset:
     """`key` is dataset or source. The rules of 0.1.0 apply if only they give the data that has this fingerprint."""
 
     def as_released() -> Dataset | None:
@@ -23,7 +23,7 @@ def read(key: str, options: Options, fingerprint: str | None = None) -> Dataset:
 
     with options_under(key):
         try:
-            data: Dataset = build("dataset", options)
+            data: Dataset = build("dataset", options, offered={"announce": announce})
         except UserError:
             if released := as_released():
                 return released

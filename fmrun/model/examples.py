@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from fmrun.conditions import Request
-from fmrun.data.array import read_values
+from fmrun.data.array import read_values, with_paired
+from fmrun.data.assembly import assemble, number_classes
+from fmrun.model.model import Model
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import options_under
 from fmrun.errors import UserError, require
@@ -26,8 +28,10 @@ def read_examples(
         file /= "samples.npz"
     with options_under(None):
         if file.suffix.lower() in (".npy", ".npz") and not file.is_dir():
-            x, labels = read_values(file)
+            x, labels = read_values(file, finite=not modality.has_empty_values)
             x, held = modality.from_array(x, shape, file), labels_beside(file, labels, classes)
+        elif file.is_file() and (found := modality.from_table(file)):
+            x, held = found[0], Request(label=found[1])
         else:
             data = read_dataset(file, shape, modality)
             names = None if data.labels is None else [data.classes[label] for label in data.labels]
@@ -39,6 +43,15 @@ def read_examples(
     count = len(held.label or x)
     require(count == len(x), f"{key}={path!r} has {count} labels for {len(x)} examples.")
     return x, held
+
+
+def read_with_conditions(path: str, key: str, model: Model) -> Dataset:
+    """The same as a dataset, none of which is held out."""
+    shape = model.modality.own_shape(model.spec.shape, model.device)
+    x, held = read_examples(path, key, shape, model.modality)
+    labels, classes = number_classes([str(label) for label in held.label]) if held.label else (None, ())
+    data = assemble(x, np.arange(0), labels, classes, captions=held.prompt, codec=model.modality.codec)
+    return with_paired(data, Path(path))
 
 
 def read_dataset(path: Path, shape: tuple[int, ...], modality: Modality) -> Dataset:

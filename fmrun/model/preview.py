@@ -25,9 +25,8 @@ def preview(model: Model, path: Path, nfe: int = NFE) -> None:
     traced = min(count, MOST_PATHS) if modality.draws_trajectories else 0
 
     with Progress("Drawing samples", count) as progress:
-        states = pipeline.trajectories(sampler, traced, progress) if traced else None
-        samples = [] if states is None else [modality.decode(states[-1]).cpu()]
-        samples += pipeline.run(sampler, range(traced, count), lambda batch: batch.samples, progress=progress)
+        samples = list(pipeline.run(sampler, range(count), lambda batch: batch.samples, progress=progress))
+    states = pipeline.trajectories(sampler, traced) if traced else None
 
     start = model.source_modality if model.spec.source else modality  # in its own units, noise would be a far dot
     trajectories = None if states is None else decode_trajectories(states, sampler.grid, modality, start)

@@ -1,5 +1,10 @@
 """The guide and the solver that a command's settings ask for."""
 
+from pathlib import Path
+
+from fmrun.model.model import Model
+from fmrun.runs.folder import suggest
+from fmrun.world import World
 from fmrun.flow.choice import SolverRequest
 from fmrun.flow.guidance import Guide
 from fmrun.options import Options, build
@@ -25,6 +30,14 @@ def guidance_words(settings: Guiding) -> str:
         )
         words += [f" guider={settings.guider['name']}", *options]
     return "".join(words)
+
+
+def suggest_sampling(model: Model, run: Path, world: World, options: str = "") -> list[str]:
+    """A suggestion runs as printed, so one that needs a file of the user's is only mentioned."""
+    command = suggest("sample", "ckpt", run, options)
+    if model.condition.needs_request:
+        world.say(f"To draw for your own cases, add given=FILE to: {command}")
+    return [] if model.condition.needs_request else [command]
 
 
 def per_sample(total: int, n: int) -> float:

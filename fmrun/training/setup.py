@@ -58,11 +58,11 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
             f"are {shape}. A flow needs the same shape at both ends.",
         )
     same_data = earlier and earlier.fingerprint == end.data.fingerprint
-    name = settings.architecture["name"]
+    settings = with_defaults(settings, end)
     spec = Spec(
         **end.stored,
         shape=shape,
-        architecture=settings.architecture | {"name": end.modality.architecture if name == "auto" else name},
+        architecture=settings.architecture,
         interpolant=settings.interpolant,
         target=settings.target.name,
         gaussian=gaussian,
@@ -108,6 +108,18 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
     return model, stream, settings.model_copy(update=resolved)
 
 
+def with_defaults(settings: TrainSettings, end: End) -> TrainSettings:
+    """With the modality's network for `auto`, and on that network with its defaults in place of nulls."""
+    usual, architecture = end.modality.architecture, settings.architecture
+    if architecture["name"] not in ("auto", usual):
+        return settings
+    defaults = end.modality.defaults(end.data)
+    sizes = defaults.pop("architecture", {})
+    if architecture.get("size", "tiny") == "tiny":
+        architecture = architecture | {key: value for key, value in sizes.items() if architecture.get(key) is None}
+    return settings.filled(defaults).model_copy(update={"architecture": architecture | {"name": usual}})
+
+
 def build_interpolant(options: Options) -> Interpolant:
     interpolant = build("interpolant", options)
     require(
@@ -118,10 +130,15 @@ def build_interpolant(options: Options) -> Interpolant:
 
 
 def read_end(key: str, options: Options, settings: TrainSettings, world: World, earlier: Any) -> End:
-    data = read(key, options, earlier["fingerprint"] if earlier else None)
-    kind = modality_of(data) if settings.codec["name"] == "dataset" else settings.codec
-    build("codec", kind).augmentation(settings.flip)  # refused before fitting, which may take hours
+    if options.get("label", "") is None and "label" not in build("condition", settings.condition).accepts:
+        # With no use for classes, a column that happens to be called `label` is modelled as any other.
+        options = options | {"label": earlier["dataset"].get("label") if earlier else False}
+    data = read(key, options, earlier["fingerprint"] if earlier else None, announce=world.main and not earlier)
     same_data = earlier and earlier["fingerprint"] == data.fingerprint
+    kind = settings.codec
+    if kind["name"] == "dataset":
+        kind = earlier["modality"] if same_data else modality_of(data)
+    build("codec", kind).augmentation(settings.flip)  # refused before fitting, which may take hours
     stored = fitted("codec", kind, data, world, earlier["modality"] if same_data else None)
     modality: Modality = build("codec", stored)
     x, encode = modality.training_examples(data, world.device)
@@ -151,7 +168,7 @@ def new_model(spec: Spec, seed: int, world: World) -> Model:
     network = spec.build_network()
     resolved = spec.architecture | getattr(network, "options", {})
     model = Model(replace(spec, architecture=resolved), network.to(world.device).eval(), world.device)
-    _ = model.objective  # checks its settings
+    _ = model.objective, model.flow()  # each checks its settings
     return model
 
 
