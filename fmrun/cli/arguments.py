@@ -13,7 +13,21 @@ from fmrun.settings import COMMANDS
 from fmrun.settings.base import unicode_only
 from fmrun.settings.job import JobSettings
 
-PATHS = {"path", "out", "ckpt", "resume", "runs", "samples", "start", "given", "data", "prompts", "weights", "model", "encoder"}
+PATHS = {
+    "path",
+    "out",
+    "ckpt",
+    "resume",
+    "runs",
+    "samples",
+    "start",
+    "given",
+    "data",
+    "prompts",
+    "weights",
+    "model",
+    "encoder",
+}
 TEXTS = PATHS | {"prompt", "label", "columns", "caption", "a", "b", "g", "separator", "project", "entity"}
 FLAGS_WITH_VALUE = {"--cfg", "-c", "--package", "-p", "--config-dir", "-cd", "--info", "-i"}
 QUOTED = r"""("[^"]*"|'[^']*')"""

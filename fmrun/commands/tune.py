@@ -9,7 +9,6 @@ from fmrun.flow.choice import SolverRequest, candidates
 from fmrun.flow.fitting import Problem, fit_solver, mean_error
 from fmrun.limits import require_memory
 from fmrun.progress import Progress
-from fmrun.runs.folder import suggest
 from fmrun.runs.solving import guidance_words, guide_of, suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker

@@ -11,7 +11,6 @@ from fmrun.conditions.condition import Condition, Request, Values
 from fmrun.data.dataset import Dataset
 from fmrun.errors import require
 from fmrun.flow.flow import Cond
-from fmrun.metrics.obedience import Obedience
 from fmrun.options import Options, as_stored, build
 
 

@@ -8,16 +8,14 @@ import torch
 
 from fmrun.errors import require
 from fmrun.flow.grids import shifted_grid
-from fmrun.flow.likelihood import log_likelihood
-from fmrun.flow.noise import standard_normal
-from fmrun.flow.sampler import FlowField, Sampler
+from fmrun.flow.sampler import Sampler
 from fmrun.flow.solvers import DormandPrince, Multistep
 from fmrun.metrics.geometry import measure_paths, normalised_path_energy
 from fmrun.model.density import Density
 from fmrun.model.model import Model
 from fmrun.model.pipeline import Pipeline
 from fmrun.progress import Progress
-from fmrun.world import World, batches
+from fmrun.world import World
 
 STEPS = 64
 FEWEST_PATHS, MOST_PATHS, VALUES_IN_PATHS, ADAPTIVE_BATCH = 16, 4096, 2**16, 16

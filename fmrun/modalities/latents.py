@@ -1,6 +1,5 @@
 """Pictures as the latents of a pretrained autoencoder: its posterior's mean, standardised per channel."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np

@@ -129,7 +129,9 @@ class Table(ScaledTable):
         return replace(data, x=x, schema=self.schema)
 
     def scoring(self, data: Dataset) -> Scoring:
-        return Scoring(data, with_empty_cells(data), partial(TableSuite, names=data.codec.columns or self.codec.columns))
+        return Scoring(
+            data, with_empty_cells(data), partial(TableSuite, names=data.codec.columns or self.codec.columns)
+        )
 
     def write(self, folder: Path, batches: Iterable[Drawn]) -> None:
         self.schema.write_csv(folder / "samples.csv", ((x, self.labels(names), cases) for x, names, cases in batches))

@@ -9,12 +9,12 @@ import numpy as np
 from fmrun.conditions import Request
 from fmrun.data.array import read_values, with_paired
 from fmrun.data.assembly import assemble, number_classes
-from fmrun.model.model import Model
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import options_under
 from fmrun.errors import UserError, require
 from fmrun.files import read_json
 from fmrun.modalities import Modality
+from fmrun.model.model import Model
 from fmrun.options import build, defaults
 
 

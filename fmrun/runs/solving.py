@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from fmrun.model.model import Model
-from fmrun.runs.folder import suggest
-from fmrun.world import World
 from fmrun.flow.choice import SolverRequest
 from fmrun.flow.guidance import Guide
+from fmrun.model.model import Model
 from fmrun.options import Options, build
+from fmrun.runs.folder import suggest
 from fmrun.settings.shared import Guiding, Solving
+from fmrun.world import World
 
 
 def guide_of(settings: Guiding, scale: float) -> Guide:

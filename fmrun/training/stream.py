@@ -15,11 +15,11 @@ from fmrun.conditions import Condition, Values
 from fmrun.errors import require
 from fmrun.flow.couplings import Coupling, Independent, check_batch_size
 from fmrun.flow.flow import Cond
+from fmrun.flow.residuals import to_residual
 from fmrun.flow.times import Times
 from fmrun.hardware import moved
 from fmrun.limits import require_memory
 from fmrun.modalities.modality import Augmentation, TrainingEncoder
-from fmrun.flow.residuals import to_residual
 from fmrun.objectives import Batch
 from fmrun.seeds import Purpose, derive, uniform_by_key
 from fmrun.world import World
