@@ -45,6 +45,8 @@ def stored_config(command: str, arguments: Arguments) -> str:
     flat = dict(folder.flatten(stored))
     for key in [key for key in overrides if f"{key}.name" in flat]:
         choice, was = overrides.pop(key), flat[f"{key}.name"]
+        if was == "combined":
+            was = f"[{','.join(name for name in stored[key] if name != 'name')}]"
         require(choice in (was, "auto"), f"{key}={choice} (was {was}) can't change on resuming.")
     require("experiment" not in overrides, "The run's settings include its experiment's. Leave out experiment=.")
     ConfigStore.instance().store(

@@ -5,12 +5,16 @@ from collections.abc import Collection
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from fmrun.conditions import Request
+from fmrun.errors import require
 from fmrun.model.checkpoint import Checkpoint
 from fmrun.model.fitted import SOLVERS
-from fmrun.model.parts import with_parts_copied
+from fmrun.model.model import Model
+from fmrun.model.parts import is_model_folder, with_parts_copied
 from fmrun.model.spec import Spec
+from fmrun.model.trust import code_named_in
 from fmrun.options import REQUIRED, Options, declaration
-from fmrun.runs.folder import shown, suggest
+from fmrun.runs.folder import flatten, shown, suggest
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.files import ExportSettings
@@ -29,16 +33,22 @@ class Export(Stage):
             dataset=public(spec.dataset),
             source=spec.source and spec.source | {"dataset": public(spec.source["dataset"])},
         )
+        for key, value in flatten(asdict(self.spec)):
+            is_private = isinstance(value, str) and Path(value).is_absolute() and not is_model_folder(value)
+            require(
+                not is_private, f"An export would reveal {key}={value}. A condition can list that key in `private`."
+            )
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         self.world.once(lambda: self.write(out))
         # Without its data or its captions, a model may have to be told what to start from or to draw.
         model = self.model
-        if (self.spec.source and not self.spec.source["dataset"]) or model.condition.typical() is None:
+        if (self.spec.source and not self.spec.source["dataset"]) or not draws_unasked(model):
             needs = [*model.condition.accepts, *(["start"] if self.spec.source else [])]
             self.world.say(f"To sample from it, give {' and '.join(f'{key}=' for key in needs) or 'dataset='}.")
             return Result()
-        self.world.say(f"In Python: import fmrun; fmrun.load({str(shown(out))!r}).sample(16)")
+        trust = ", trust=True" if any(code_named_in(asdict(self.spec))) else ""
+        self.world.say(f"In Python: import fmrun; fmrun.load({str(shown(out))!r}{trust}).sample(16)")
         return Result(suggestions=[suggest("sample", "ckpt", out)])
 
     def write(self, out: Path) -> None:
@@ -47,6 +57,14 @@ class Export(Stage):
         for solver in model.fitted_solvers().folder.glob(f"{model.id}-*.json"):
             (out / SOLVERS).mkdir(exist_ok=True)
             shutil.copyfile(solver, out / SOLVERS / solver.name)
+
+
+def draws_unasked(model: Model) -> bool:
+    """With neither its data nor anything private."""
+    condition = model.condition
+    return not (condition.private or condition.needs_request) and bool(
+        condition.typical() or condition.requested(Request(), model.device)
+    )
 
 
 def without(options: Options, keys: Collection[str]) -> Options:

@@ -74,14 +74,14 @@ class Sample(Stage):
         world, settings = self.world, self.settings.plain()
         key = digest(self.input, settings | {"batch_size": None}, self.sampler.description)
 
-        def keep(batch: Solved) -> tuple[np.ndarray, int, int]:
+        def collect(batch: Solved) -> tuple[np.ndarray, int, int]:
             return batch.samples.numpy(), batch.nfe, batch.passes
 
         with ExitStack() as stack:
             file = stack.enter_context(SampleFile(out, key)) if world.main else None
             done = world.gather(file.tally.count if file else 0)[0]
             with Progress("Sampling", self.n, done, quiet=not world.main) as progress:
-                for batch in self.pipeline.run(self.sampler, range(done, self.n), keep, world, progress):
+                for batch in self.pipeline.run(self.sampler, range(done, self.n), collect, world, progress):
                     if file:
                         file.append(*batch)
             world.once(lambda: self.write(out, file) if file else None)

@@ -3,11 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+import torch
+
+from fmrun.data.chunks import checksum
 from fmrun.evaluation.monitors import monitors
 from fmrun.files import digest
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.model.preview import preview
+from fmrun.model.trust import code_named_in
 from fmrun.runs.folder import suggest
 from fmrun.runs.solving import suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
@@ -15,6 +19,8 @@ from fmrun.runs.tracking import Tracker
 from fmrun.settings.train import TrainSettings
 from fmrun.training.curves import final_loss
 from fmrun.training.setup import set_up
+
+CHECKED_CONDITIONS = 1000
 
 
 class Train(Stage):
@@ -26,6 +32,9 @@ class Train(Stage):
         self.outcome, self.stream, self.settings = set_up(settings, self.world, earlier)
         spec = self.outcome.spec
         self.input = digest(spec.fingerprint, spec.source and spec.source["fingerprint"])
+        if any(code_named_in(spec.condition)):  # it may read files that no fingerprint covers
+            values = self.stream.conditions(self.outcome.data.shuffled()[:CHECKED_CONDITIONS], torch.device("cpu"))
+            self.input = digest(self.input, {name: checksum(value.numpy()) for name, value in values.items()})
         self.monitors = monitors(self.settings, replace(context, model=self.outcome))
 
     def run(self, out: Path, tracker: Tracker) -> Result:
@@ -51,8 +60,8 @@ class Train(Stage):
         )
         if settings.micro_batch:
             text += f", {settings.micro_batch} examples to a pass"
-        if stream.group > stream.batch_size:
-            text += f", coupling {stream.group:,} at a time"
+        if stream.coupled_size > stream.batch_size:
+            text += f", coupling {stream.coupled_size:,} at a time"
         return text + (", compiled." if settings.compile else ".")
 
 

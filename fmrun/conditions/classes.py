@@ -27,6 +27,7 @@ class Classes(Condition):
     counts: Sequence[int] = ()  # of training examples
 
     accepts = ("label",)
+    singles_out = False
 
     @property
     def inputs(self) -> dict[str, int]:

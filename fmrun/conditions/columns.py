@@ -32,9 +32,8 @@ class Columns(Condition):
     accepts = ("given",)
     is_posterior = True
 
-    @property
-    def needs_request(self) -> bool:  # type: ignore[override]
-        return bool(self.columns)
+    def __post_init__(self) -> None:
+        self.needs_request = self.singles_out = bool(self.columns)
 
     @property
     def table(self) -> Table:

@@ -13,6 +13,8 @@ from fmrun.errors import require
 from fmrun.flow.flow import Cond
 from fmrun.options import Options, as_stored, build
 
+VALUES_OF = {"vector_width": "vector", "text_width": "text", "channels": "channels"}
+
 
 class Combined(Condition):
     """The network is told all of them, and training withholds them together, at the highest of their rates."""
@@ -28,6 +30,7 @@ class Combined(Condition):
         self.accepts = tuple(field for part in parts for field in part.accepts)
         self.needs_request = any(part.needs_request for part in parts)
         self.is_posterior = any(part.is_posterior for part in parts)
+        self.singles_out = any(part.singles_out or getattr(part.obedience(), "per_example", False) for part in parts)
         self.private = tuple(key for part in parts for key in part.private)
 
     @property
@@ -54,7 +57,12 @@ class Combined(Condition):
         return together([values for values in found.values() if values])
 
     def position(self, cond: Cond) -> Tensor | None:
-        positions = [position for part in self.parts.values() if (position := part.position(cond)) is not None]
+        """Each part's own, or else its values. A label needs none, since pairs never cross it."""
+        positions = []
+        for part in self.parts.values():
+            own = part.position(cond)
+            values = [cond[VALUES_OF[name]].flatten(1) for name in part.inputs if name in VALUES_OF]
+            positions += values if own is None else [own]
         return torch.cat(positions, 1) if positions else None
 
 

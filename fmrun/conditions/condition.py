@@ -47,7 +47,7 @@ class Values:
     @classmethod
     def of(cls, **arrays: np.ndarray | Tensor) -> "Values":
         """Example i gets row i of each array, starting again at the end."""
-        tensors = {name: torch.as_tensor(array) for name, array in arrays.items()}
+        tensors = {name: array if isinstance(array, Tensor) else torch.tensor(array) for name, array in arrays.items()}
         (count,) = {len(tensor) for tensor in tensors.values()}
         return cls(
             lambda i: i % count, lambda keys: {name: tensor[keys] for name, tensor in tensors.items()}, count=count
@@ -88,6 +88,7 @@ class Condition(Protocol):
     accepts: tuple[str, ...] = ()  # the fields of a Request that it reads
     private: tuple[str, ...] = ()  # stored values that an export leaves out
     needs_request: bool = False  # whether its values are real examples' own, which `sample` must not hand out
+    singles_out: bool = True  # whether it may say so much that a fair sample looks like a copy of its example
     is_posterior: bool = False  # whether `eval` checks its calibration
 
     @property

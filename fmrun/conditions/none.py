@@ -7,6 +7,8 @@ from fmrun.data.dataset import Dataset
 
 
 class Unconditional(Condition):
+    singles_out = False
+
     @property
     def inputs(self) -> dict[str, int]:
         return {}

@@ -33,6 +33,7 @@ class Text(Condition):
 
     accepts = ("prompt",)
     private = ("prompts",)
+    singles_out = False  # or rather, the search for copies allows for it, by the captions of held-out examples
 
     @property
     def inputs(self) -> dict[str, int]:

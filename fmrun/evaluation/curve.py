@@ -69,6 +69,6 @@ def describe(request: SolverRequest, settings: EvalSettings, guide: Guide) -> st
     asked = values_of(request.solver) | {"grid": request.grid, "shift": request.shift, "straighten": request.straighten}
     if guide.key and settings.guidance_interval != (0, 1):
         asked["guidance_interval"] = list(settings.guidance_interval)
-    if settings.guider["name"] != "cfg":
+    if settings.guider["name"] != settings.groups()["guider"].default:
         asked |= {"guider": settings.guider["name"], **values_of(settings.guider)}
     return " ".join(f"{key}={value}" for key, value in asked.items() if value is not None)

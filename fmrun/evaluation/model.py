@@ -98,7 +98,7 @@ class Evaluation(Stage):
             self.n,
             self.settings.seed,
             asked,
-            knows_split(model) and not model.condition.needs_request,
+            knows_split(model) and not model.condition.singles_out,
         )
 
     @property
@@ -153,7 +153,7 @@ class Evaluation(Stage):
         pipeline, scorer = self.pipeline(model, point.guidance), self.scorer
         costs, errors = np.zeros(3), list[Any]()
 
-        def keep(batch: Solved) -> tuple[Embedded | None, Tensor | None, tuple[int, int, float]]:
+        def collect(batch: Solved) -> tuple[Embedded | None, Tensor | None, tuple[int, int, float]]:
             samples, part = batch.samples, batch.indices
             gaps = None if reference is None else batch.end.cpu() - reference[part.start : part.stop]
             error = None if gaps is None else gaps.flatten(1).square().mean(1)
@@ -161,7 +161,7 @@ class Evaluation(Stage):
             return scorer.embed(samples) if scorer else None, error, cost
 
         def solve_all() -> Iterator[Any]:
-            for embedded, error, cost in pipeline.run(point.sampler, range(self.n), keep, self.world, progress):
+            for embedded, error, cost in pipeline.run(point.sampler, range(self.n), collect, self.world, progress):
                 costs[:] += cost
                 errors.append(error)
                 yield embedded
@@ -216,6 +216,10 @@ class Evaluation(Stage):
         if settings.likelihood and not unknown_split:
             geometry |= measure_likelihood(self.density, self.n, self.batch_size, world)
         notes = [UNKNOWN_SPLIT] if unknown_split else []
+        if self.scorer and knows_split(model) and model.condition.singles_out:
+            notes.append(
+                "Copies aren't looked for: under its own condition, a fair sample may lie next to its example."
+            )
         calibration = None
         if model.condition.is_posterior and self.scorer and knows_split(model) and len(model.data.test):
             point = max(points, key=lambda point: len(point.sampler.grid))

@@ -45,5 +45,5 @@ def with_empty_cells(data: Dataset) -> Extractor:
     x = np.where(np.isnan(x).all(0), 0, x)
     centre, deviation = np.nanmedian(x, 0), np.nanstd(x, 0)
     scale = np.where(deviation > 0, deviation, np.abs(centre).clip(min=1))
-    centre, scale, empty = map(torch.from_numpy, (centre, scale, (np.nanmin(x, 0) - centre) / scale - 1))
-    return raw_values(data, "standardised per column", lambda x: torch.where(x.isnan(), empty, (x - centre) / scale))
+    shift, unit, empty = map(torch.from_numpy, (centre, scale, (np.nanmin(x, 0) - centre) / scale - 1))
+    return raw_values(data, "standardised per column", lambda x: torch.where(x.isnan(), empty, (x - shift) / unit))

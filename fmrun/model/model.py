@@ -230,7 +230,11 @@ class Model:
                 value is None or key in self.condition.accepts,
                 f"{key}= doesn't apply to this model, which was trained with condition={self.spec.condition['name']}.",
             )
-        return self.condition.requested(request, self.device) or self.typical_conditions()
+        values = self.condition.requested(request, self.device) or self.typical_conditions()
+        if request.given is not None and (width := self.condition.inputs.get("vector_width")):
+            found = values(np.arange(1), self.device)["vector"].shape[1:]
+            require(found == (width,), f"given= holds cases of shape {list(found)}, and the model takes [{width}].")
+        return values
 
     def asked_for(self, request: Request) -> Values:
         """The conditions of samples that the user will get."""

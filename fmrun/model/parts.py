@@ -17,13 +17,17 @@ def with_parts_copied(options: Any, export: Path) -> Any:
         return options
     copied = {key: with_parts_copied(value, export) for key, value in options.items()}
     for key, value in options.items():
-        if isinstance(value, str) and Path(value).is_absolute() and any(Path(value).glob("*.safetensors")):
+        if isinstance(value, str) and is_model_folder(value):
             require_unchanged(value, options.get("sha256"))
             copy_model(Path(value), export / PARTS / key)
             copied[key] = BESIDE + key
             if "sha256" in options:
                 copied["sha256"] = checksums(str(export / PARTS / key))
     return copied
+
+
+def is_model_folder(text: str) -> bool:
+    return Path(text).is_absolute() and any(Path(text).glob("*.safetensors"))
 
 
 def copy_model(folder: Path, destination: Path) -> None:

@@ -22,7 +22,7 @@ from fmrun.model.starts import StartingPoints
 from fmrun.progress import Progress
 from fmrun.world import World
 
-Kept = TypeVar("Kept")
+Collected = TypeVar("Collected")
 
 
 @dataclass
@@ -83,25 +83,25 @@ class Pipeline:
         self,
         sampler: Sampler,
         indices: range,
-        keep: Callable[[Solved], Kept],
+        collect: Callable[[Solved], Collected],
         world: World | None = None,
         progress: Progress | None = None,
         trajectory: bool = False,
-    ) -> Iterator[Kept]:
-        """What `keep` makes of each batch, in order. The processes of a `world` share the work, and all get it all."""
+    ) -> Iterator[Collected]:
+        """What `collect` makes of each batch, in order. The processes of a `world` share the work, and all get it all."""
         parts = (indices[start : start + self.batch_size] for start in range(0, len(indices), self.batch_size))
 
-        def work(part: range) -> tuple[int, Kept]:
-            return len(part), keep(self.solve(sampler, part, trajectory))
+        def work(part: range) -> tuple[int, Collected]:
+            return len(part), collect(self.solve(sampler, part, trajectory))
 
-        for count, kept in (world or World(self.device)).share(work, parts):
+        for count, collected in (world or World(self.device)).share(work, parts):
             if progress:
                 progress.advance(count)
-            yield kept
+            yield collected
 
     @torch.no_grad()
     def solve(self, sampler: Sampler, indices: range, trajectory: bool = False) -> Solved:
-        started, pipeline = time.monotonic(), self.suiting(sampler)
+        started, pipeline = time.monotonic(), self.for_sampler(sampler)
         network = Counted(pipeline.flow.net)
         field, x = pipeline.field(indices, network), self.starts(indices).to(self.device)
         backwards = sampler.grid[0] > sampler.grid[-1]
@@ -129,10 +129,10 @@ class Pipeline:
     def trajectories(self, sampler: Sampler, count: int, progress: Progress | None = None) -> Tensor:
         """The first samples' states in model space, as (times, count, ...)."""
 
-        def keep(batch: Solved) -> Tensor:
+        def collect(batch: Solved) -> Tensor:
             return from_residual(batch.states, self.conditions(np.asarray(batch.indices), self.device))
 
-        return torch.cat(list(self.run(sampler, range(count), keep, progress=progress, trajectory=True)), 1)
+        return torch.cat(list(self.run(sampler, range(count), collect, progress=progress, trajectory=True)), 1)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -141,6 +141,6 @@ class Pipeline:
     def in_float32(self) -> "Pipeline":
         return replace(self, flow=self.float32_flow)
 
-    def suiting(self, sampler: Sampler) -> "Pipeline":
+    def for_sampler(self, sampler: Sampler) -> "Pipeline":
         """An adaptive solver would take bfloat16's rounding for its own error."""
         return self.in_float32() if sampler.solver.evaluations is None else self

@@ -56,6 +56,11 @@ class Spec:
             network = build("architecture", self.architecture, None, shape=shape, outputs=heads, **inputs)
         return WithChannels(network, channels) if channels else network
 
+    @property
+    def stored_dataset(self) -> Options:
+        """In the form that `source` has."""
+        return {"dataset": self.dataset, "fingerprint": self.fingerprint, "modality": self.modality}
+
     @cached_property
     def built_modality(self) -> Modality:
         return build("codec", self.modality)

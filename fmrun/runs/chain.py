@@ -63,7 +63,7 @@ def with_model(job: Job, world: World) -> Context:
     model = Model.load(job.shared.ckpt, world.device, job.shared.trust)
     spec = model.spec
     require(spec.source or not job.shared.source, "source= doesn't apply to this model, which starts from noise.")
-    ends = {"dataset": (vars(spec), model.modality), "source": (spec.source, model.source_modality)}
+    ends = {"dataset": (spec.stored_dataset, model.modality), "source": (spec.source, model.source_modality)}
     found, settled = {}, {}
     for key, (stored, modality) in ends.items():
         if stored and (options := getattr(job.shared, key)):
@@ -76,6 +76,7 @@ def with_model(job: Job, world: World) -> Context:
 
 
 def plan(name: str, settings: CommandSettings, context: Context) -> Stage:
+    """Calls `plan` in fmrun/commands/NAME.py, which is imported only now so that no command waits for the others."""
     module = importlib.import_module(f"fmrun.commands.{name}_" if keyword.iskeyword(name) else f"fmrun.commands.{name}")
     return module.plan(settings, context)
 

@@ -32,7 +32,10 @@ def is_done(stage: Stage, out: Path, resuming: bool = False) -> bool:
     if (refused or record["input"] != stage.input) and not (finished or results or resuming):
         (out / folder.RECORD).unlink()  # an attempt that left nothing to lose
         return False
-    require(not refused, f"{out} holds a run with other settings: {', '.join(refused[:4])}. Start a new run.")
+    require(
+        not refused,
+        f"{out} holds a run with other settings: {', '.join(refused[:4])}. Give the old values, or a new out=.",
+    )
     require(record["input"] == stage.input, f"{out} was made from other data or weights. Start a new run.")
 
     extended = bool({"steps", "minutes"} & set(changed))

@@ -1,17 +1,26 @@
 """The guide and the solver that a command's settings ask for."""
 
+import inspect
 from pathlib import Path
 
+from fmrun.errors import require
 from fmrun.flow.choice import SolverRequest
 from fmrun.flow.guidance import Guide
 from fmrun.model.model import Model
-from fmrun.options import Options, build
+from fmrun.options import Options, build, resolve
 from fmrun.runs.folder import suggest
 from fmrun.settings.shared import Guiding, Solving
 from fmrun.world import World
 
 
 def guide_of(settings: Guiding, scale: float) -> Guide:
+    takes = inspect.signature(resolve("guider", settings.guider)).parameters
+    name = settings.guider["name"]
+    require("scale" in takes or scale == 1, f"guider={name} takes no scale, so guidance= would do nothing.")
+    everywhere = settings.guidance_interval == (0, 1)
+    require(
+        "interval" in takes or everywhere, f"guider={name} takes no interval, so guidance_interval= would do nothing."
+    )
     return build("guider", settings.guider, offered={"scale": scale, "interval": settings.guidance_interval})
 
 

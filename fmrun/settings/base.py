@@ -1,7 +1,7 @@
 """How a setting is declared and checked."""
 
 import os
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
@@ -53,6 +53,13 @@ class Settings(BaseModel):
     def groups(cls) -> dict[str, Group]:
         marks = ((key, mark) for key, field in cls.model_fields.items() for mark in field.metadata)
         return {key: mark for key, mark in marks if isinstance(mark, Group)}
+
+    @classmethod
+    def files(cls) -> set[str]:
+        """The settings that name a file or a folder."""
+        marked = AfterValidator(absolute)
+        fields = cls.model_fields.items()
+        return {key for key, field in fields if marked in field.metadata or File in get_args(field.annotation)}
 
     @classmethod
     def parse(cls, values: dict[str, Any], prefix: str = "") -> Self:

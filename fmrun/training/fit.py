@@ -53,6 +53,7 @@ def fit(
         stream.hold_on_device()
         with warnings.catch_warnings(), spare_core(model, stream) as spare:
             warnings.filterwarnings("ignore", module="lightning")
+            warnings.filterwarnings("ignore", message=".*find_unused_parameters")
             with closing(stream.batches(module.budget.step, ahead=spare)) as batches:
                 trainer.fit(module, batches)
         if callback.signal:

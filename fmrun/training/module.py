@@ -33,7 +33,10 @@ class FlowModule(LightningModule):
 
         torch.manual_seed(derive(settings.seed, Purpose.OBJECTIVE))
         self.objective = model.spec.build_objective()
-        self.extra = self.objective.to(model.device) if isinstance(self.objective, nn.Module) else nn.Module()
+        # An objective with no weights of its own needn't be a module.
+        self.objective_module = (
+            self.objective.to(model.device) if isinstance(self.objective, nn.Module) else nn.Module()
+        )
 
         self.bfloat16_passes = model.precision(settings.precision) == "bfloat16"
         trained, ema = (model.spec.flow(network, self.bfloat16_passes) for network in (self.network, self.ema.network))
@@ -41,7 +44,10 @@ class FlowModule(LightningModule):
         self.flows = Flows(trained, ema, teacher.flow(settings.precision) if teacher else None)
 
         self.weights = list(self.parameters())
-        self.plain_optimizers = make_optimizers(self.network, list(self.extra.parameters()), settings, model.device)
+        # Lightning's `optimizers()` would wrap them, for the closures and the scaling that aren't used here.
+        self.own_optimizers = make_optimizers(
+            self.network, list(self.objective_module.parameters()), settings, model.device
+        )
         self.lr = 0.0
         self.first_loss: float | None = None  # by which divergence is judged
 
@@ -64,7 +70,7 @@ class FlowModule(LightningModule):
 
         nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
         self.lr = learning_rate(self.budget.progress_midway_through_step, self.settings)
-        for optimizer in self.plain_optimizers:
+        for optimizer in self.own_optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = self.lr
             optimizer.step()
@@ -89,7 +95,7 @@ class FlowModule(LightningModule):
         return nullcontext() if self.bfloat16_passes else exact_float32(self.device)
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
-        return self.plain_optimizers
+        return self.own_optimizers
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         return batch.map(lambda value: value.to(device, non_blocking=True))
@@ -100,8 +106,8 @@ class FlowModule(LightningModule):
             "seconds": self.budget.seconds,
             "first_loss": self.first_loss,
             "weights": self.network.state_dict(),
-            "objective": self.extra.state_dict(),
-            "optimizers": [optimizer.state_dict() for optimizer in self.plain_optimizers],
+            "objective": self.objective_module.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self.own_optimizers],
         }
         return Checkpoint.of(self.spec, self.ema.network.state_dict(), training)
 
@@ -111,6 +117,6 @@ class FlowModule(LightningModule):
         self.first_loss = training["first_loss"]
         self.ema.network.load_state_dict(checkpoint.weights)
         self.network.load_state_dict(training["weights"])
-        self.extra.load_state_dict(training.get("objective", {}))
-        for optimizer, state in zip(self.plain_optimizers, training["optimizers"], strict=True):
+        self.objective_module.load_state_dict(training.get("objective", {}))
+        for optimizer, state in zip(self.own_optimizers, training["optimizers"], strict=True):
             restore(optimizer, state)

@@ -1,41 +1,24 @@
 """From the settings of `fmrun train` to an untrained model, and the stream of batches for it."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from fmrun.data.dataset import Dataset
 from fmrun.errors import require
 from fmrun.flow.couplings import Independent
 from fmrun.flow.flow import Flow
 from fmrun.flow.interpolants import Interpolant
 from fmrun.limits import require_memory
-from fmrun.modalities import Modality, modality_of
-from fmrun.model.data import read
 from fmrun.model.model import Model
 from fmrun.model.spec import Spec
 from fmrun.options import Options, build
 from fmrun.settings.train import TrainSettings
 from fmrun.training.coupling_size import with_effective_coupling
+from fmrun.training.preparation import Prepared, fitted, prepare
 from fmrun.training.recipe import BYTES_PER_PARAMETER, fill_settings
-from fmrun.training.stream import Examples, Stream
+from fmrun.training.stream import Stream
 from fmrun.world import World
-
-VALUES_FOR_STATISTICS = 2**21
-
-
-@dataclass(frozen=True)
-class End:
-    """The data at one end of the flow."""
-
-    stored: Options  # what a spec holds of it: its dataset, fingerprint and modality
-    data: Dataset
-    modality: Modality
-    examples: Examples
-    some: Tensor  # a few of them, in model space
 
 
 def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple[Model, Stream, TrainSettings]:
@@ -46,50 +29,37 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
     gaussian = from_noise and isinstance(coupling, Independent)
     # An invalid combination is refused here, before any data loads.
     Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
+
     build("condition", settings.condition)
 
-    end = read_end("dataset", settings.dataset, settings, world, vars(earlier) if earlier else None)
-    start = None if from_noise else read_end("source", settings.source, settings, world, earlier and earlier.source)
-    shape = list(end.some.shape[1:])
-    if start:
-        require(
-            list(start.some.shape[1:]) == shape,
-            f"source={settings.source['name']} has examples of shape {list(start.some.shape[1:])}, and the dataset's "
-            f"are {shape}. A flow needs the same shape at both ends.",
-        )
-    same_data = earlier and earlier.fingerprint == end.data.fingerprint
-    settings = with_defaults(settings, end)
+    target = prepare("dataset", settings, world, earlier.stored_dataset if earlier else None)
+    source = None if from_noise else prepare("source", settings, world, earlier.source if earlier else None, target)
+    settings = with_defaults(settings, target)
+    same_data = earlier and earlier.fingerprint == target.data.fingerprint
+    remembered = earlier.condition if earlier and same_data else None
+    variances = [second_moment(source.sample) if source else 1.0, second_moment(target.sample)]
     spec = Spec(
-        **end.stored,
-        shape=shape,
+        **target.stored,
+        shape=list(target.sample.shape[1:]),
         architecture=settings.architecture,
         interpolant=settings.interpolant,
         target=settings.target.name,
         gaussian=gaussian,
-        variances=[second_moment(start.some) if start else 1.0, second_moment(end.some)]
-        if settings.precondition
-        else None,
-        spread=spread(end.some),
+        variances=variances if settings.precondition else None,
+        spread=spread(target.sample),
         objective=settings.objective,
-        condition=fitted(
-            "condition",
-            settings.condition,
-            end.data,
-            world,
-            earlier.condition if earlier and same_data else None,
-            modality=end.modality,
-        ),
-        source=start.stored if start else None,
+        condition=fitted("condition", settings.condition, target.data, world, remembered, modality=target.modality),
+        source=source.stored if source else None,
     )
-    model = replace(
-        new_model(spec, settings.seed, world), given_data=end.data, given_source=start.data if start else None
-    )
+    model = new_model(spec, settings.seed, world)
+    model = replace(model, given_data=target.data, given_source=source.data if source else None)
 
-    conditions = model.condition.of_examples(end.data, world.device)
-    settings = fill_settings(settings, model, world, conditions(end.data.train[[0, -1]], world.device))
+    conditions, count = model.condition.of_examples(target.data, world.device), len(target.data.x)
+    require(conditions.count in (None, count), f"The condition has {conditions.count} rows for {count} examples.")
+    settings = fill_settings(settings, model, world, conditions(target.data.train[[0, -1]], world.device))
     stream = Stream(
-        data=end.examples,
-        source=start.examples if start else None,
+        data=target.examples,
+        source=source.examples if source else None,
         conditions=conditions,
         coupling=coupling,
         times=times,
@@ -97,7 +67,7 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
         seed=settings.seed,
         world=world,
         noisy=interpolant.noisy,
-        augmentation=end.modality.augmentation(settings.flip),
+        augmentation=target.modality.augmentation(settings.flip),
         condition=model.condition,
         condition_dropout=model.condition.dropout,
     )
@@ -108,12 +78,12 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
     return model, stream, settings.model_copy(update=resolved)
 
 
-def with_defaults(settings: TrainSettings, end: End) -> TrainSettings:
+def with_defaults(settings: TrainSettings, target: Prepared) -> TrainSettings:
     """With the modality's network for `auto`, and on that network with its defaults in place of nulls."""
-    usual, architecture = end.modality.architecture, settings.architecture
+    usual, architecture = target.modality.architecture, settings.architecture
     if architecture["name"] not in ("auto", usual):
         return settings
-    defaults = end.modality.defaults(end.data)
+    defaults = target.modality.defaults(target.data)
     sizes = defaults.pop("architecture", {})
     if architecture.get("size", "tiny") == "tiny":
         architecture = architecture | {key: value for key, value in sizes.items() if architecture.get(key) is None}
@@ -127,36 +97,6 @@ def build_interpolant(options: Options) -> Interpolant:
     )
     interpolant.check()
     return interpolant
-
-
-def read_end(key: str, options: Options, settings: TrainSettings, world: World, earlier: Any) -> End:
-    if options.get("label", "") is None and "label" not in build("condition", settings.condition).accepts:
-        # With no use for classes, a column that happens to be called `label` is modelled as any other.
-        options = options | {"label": earlier["dataset"].get("label") if earlier else False}
-    data = read(key, options, earlier["fingerprint"] if earlier else None, announce=world.main and not earlier)
-    same_data = earlier and earlier["fingerprint"] == data.fingerprint
-    kind = settings.codec
-    if kind["name"] == "dataset":
-        kind = earlier["modality"] if same_data else modality_of(data)
-    build("codec", kind).augmentation(settings.flip)  # refused before fitting, which may take hours
-    stored = fitted("codec", kind, data, world, earlier["modality"] if same_data else None)
-    modality: Modality = build("codec", stored)
-    x, encode = modality.training_examples(data, world.device)
-    examples = Examples(x, data.train, encode)
-    count = min(len(data.train), 1 + VALUES_FOR_STATISTICS // x[0].size)
-    some = examples.take(data.train[np.arange(count) * len(data.train) // count])
-    return End(
-        {"dataset": options, "fingerprint": data.fingerprint, "modality": stored}, data, modality, examples, some
-    )
-
-
-def fitted(
-    group: str, options: Options, data: Dataset, world: World, earlier: Options | None, **offered: Any
-) -> Options:
-    """A part's settings, with what it learns of the data. A run that is continued keeps what it learned at first."""
-    if earlier and earlier["name"] == options["name"]:
-        return earlier
-    return options | build(group, options, offered).fit(data, world.device)
 
 
 def new_model(spec: Spec, seed: int, world: World) -> Model:

@@ -79,14 +79,15 @@ class Stream:
 
     def __post_init__(self) -> None:
         self.coupled = not isinstance(self.coupling, Independent)
-        self.group = self.coupling.batch_size or self.batch_size
-        self.block_size = max(self.group, self.batch_size)
+        self.coupled_size = self.coupling.batch_size or self.batch_size
+        # A block is what is drawn at once: a training batch, or the several that are coupled together.
+        self.block_size = max(self.coupled_size, self.batch_size)
         require(
-            self.block_size % min(self.group, self.batch_size) == 0,
-            f"coupling.batch_size={self.group} must be a multiple or a divisor of batch_size={self.batch_size}.",
+            self.block_size % min(self.coupled_size, self.batch_size) == 0,
+            f"coupling.batch_size={self.coupled_size} must be a multiple or a divisor of batch_size={self.batch_size}.",
         )
         if self.coupled:
-            check_batch_size(self.group)
+            check_batch_size(self.coupled_size)
             needed = BYTES_PER_COUPLED_VALUE * self.block_size * math.prod(self.data.x.shape[1:])
             require_memory(needed, f"Coupling {self.block_size:,} examples", "Lower coupling.batch_size.")
         self.device = torch.device("cpu")
@@ -116,21 +117,21 @@ class Stream:
         """One or more steps' examples. Random numbers are drawn for all processes, so their count is immaterial."""
         size, device = self.block_size, self.device
         generator = torch.Generator(device).manual_seed(derive(self.seed, Purpose.NOISE, number))
-        mine = slice(self.world.rank, None, self.world.size)
+        own_share = slice(self.world.rank, None, self.world.size)
         # A coupling needs all ranks' examples. Without one, a rank loads only its own.
-        needed, kept = (slice(None), mine) if self.coupled else (mine, slice(None))
+        loaded, kept = (slice(None), own_share) if self.coupled else (own_share, slice(None))
 
         positions = np.arange(number * size, (number + 1) * size)
-        rows = self.data.at(positions, self.seed, Purpose.DATA_ORDER)[needed]
+        rows = self.data.at(positions, self.seed, Purpose.DATA_ORDER)[loaded]
 
         def uniform(*shape: int) -> Tensor:
-            return torch.rand(size, *shape, generator=generator, device=device)[needed]
+            return torch.rand(size, *shape, generator=generator, device=device)[loaded]
 
-        epochs = positions[needed] // len(self.data.rows)
+        epochs = positions[loaded] // len(self.data.rows)
         x1, cond = self.data.take(rows, uniform), self.conditions(rows + self.conditions.varies_over * epochs, device)
 
         def normal() -> Tensor:
-            return torch.randn(size, *x1.shape[1:], generator=generator, device=device)[needed]
+            return torch.randn(size, *x1.shape[1:], generator=generator, device=device)[loaded]
 
         if self.augmentation:
             x1, cond = self.augmentation(x1, cond, uniform)
@@ -140,16 +141,16 @@ class Stream:
             x0 = normal()
         else:
             x0 = self.source.take(
-                rows if self.paired else self.source.at(positions, self.seed, Purpose.SOURCE_ORDER)[needed], uniform
+                rows if self.paired else self.source.at(positions, self.seed, Purpose.SOURCE_ORDER)[loaded], uniform
             )
         # One time from each equal slice of the distribution lowers the gradient's variance.
-        strata = torch.arange(size, device=device)[needed] % self.batch_size
+        strata = torch.arange(size, device=device)[loaded] % self.batch_size
         batch = Batch(
             x0, x1, self.times((strata + uniform()) / self.batch_size), normal() if self.noisy else None, cond
         )
         if self.coupled:
-            groups = (batch.part(slice(start, start + self.group)) for start in range(0, size, self.group))
-            matched = [self.coupling(part.x0, part.x1, self.for_coupling(part.cond), generator) for part in groups]
+            parts = (batch.part(slice(start, start + self.coupled_size)) for start in range(0, size, self.coupled_size))
+            matched = [self.coupling(part.x0, part.x1, self.for_coupling(part.cond), generator) for part in parts]
             batch = batch._replace(x0=torch.cat(matched))
         if cond:
             batch.cond["keep"] = uniform() >= self.condition_dropout

@@ -81,7 +81,7 @@ class Coding:
 
     def draw(self, intervals: Tensor, uniform: Tensor) -> Tensor:
         """Model space, with each value at its own random place in its interval."""
-        slots, numbers = torch.lerp(*intervals.unbind(1), uniform), len(self.ranks)
+        slots, numbers = torch.lerp(intervals[:, 0], intervals[:, 1], uniform), len(self.ranks)
         slots[:, :numbers] = torch.special.ndtri(slots[:, :numbers].clamp(1e-7, 1 - 1e-7))
         return self.expand(slots)
 

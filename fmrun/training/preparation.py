@@ -1,0 +1,87 @@
+"""The data at either end of a flow: read, and taken to model space by a modality that is fitted to it."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from fmrun.data.dataset import Dataset
+from fmrun.errors import UserError, require
+from fmrun.modalities import Modality, modality_of
+from fmrun.model.data import read
+from fmrun.options import Options, build
+from fmrun.settings.train import TrainSettings
+from fmrun.training.stream import Examples
+from fmrun.world import World
+
+VALUES_FOR_STATISTICS = 2**21
+
+
+@dataclass(frozen=True)
+class Prepared:
+    stored: Options  # what a spec holds of it: its dataset, fingerprint and modality
+    data: Dataset
+    modality: Modality
+    examples: Examples
+    sample: Tensor  # enough of them for statistics, in model space
+
+
+def prepare(
+    key: str, settings: TrainSettings, world: World, earlier: Options | None, other_end: Prepared | None = None
+) -> Prepared:
+    """`key` is dataset or source. `earlier` is what a run that is being continued stored of it."""
+    options = reader_options(getattr(settings, key), settings, earlier)
+    data = read(key, options, earlier["fingerprint"] if earlier else None, announce=world.main and not earlier)
+    theirs = other_end.data.codec.columns if other_end and not earlier else ()
+    if (
+        theirs != data.codec.columns
+        and sorted(theirs) == sorted(data.codec.columns)
+        and not options.get("columns", True)
+    ):
+        data = read(key, options | {"columns": list(theirs)})  # the same columns in another order
+    if "columns" in options and data.codec.columns:
+        options = options | {"columns": list(data.codec.columns)}  # by which data that is given later is matched
+
+    remembered = earlier["modality"] if earlier and earlier["fingerprint"] == data.fingerprint else None
+    kind = settings.codec if settings.codec["name"] != "dataset" else remembered or modality_of(data)
+    build("codec", kind).augmentation(settings.flip)  # refused before fitting, which may take hours
+    stored = fitted("codec", kind, data, world, remembered)
+    modality: Modality = build("codec", stored)
+
+    x, encode = modality.training_examples(data, world.device)
+    examples = Examples(x, data.train, encode)
+    count = min(len(data.train), 1 + VALUES_FOR_STATISTICS // examples.take(data.train[:1]).numel())
+    sample = examples.take(data.train[np.arange(count) * len(data.train) // count])
+    if other_end:
+        require(
+            sample.shape[1:] == other_end.sample.shape[1:],
+            f"source={options['name']} has examples of shape {list(sample.shape[1:])}, and the dataset's are "
+            f"{list(other_end.sample.shape[1:])}. A flow needs the same shape at both ends.",
+        )
+    about = {"dataset": options, "fingerprint": data.fingerprint, "modality": stored}
+    return Prepared(about, data, modality, examples, sample)
+
+
+def reader_options(options: Options, settings: TrainSettings, earlier: Options | None) -> Options:
+    """A table's `label` and `columns`, where they are null, are as they were when the run began."""
+    still_open = [key for key in ("label", "columns") if options.get(key, "") is None]
+    if earlier:
+        return options | {key: earlier["dataset"].get(key) for key in still_open}
+    # With no use for classes, a column that happens to be called `label` is modelled as any other.
+    has_classes = "label" in build("condition", settings.condition).accepts
+    return options | {"label": False} if "label" in still_open and not has_classes else options
+
+
+def fitted(
+    group: str, options: Options, data: Dataset, world: World, remembered: Options | None, **offered: Any
+) -> Options:
+    """A part's settings, with what it learns of the data. A run that is continued keeps what it learned at first."""
+    if remembered and remembered["name"] == options["name"]:
+        return remembered
+    learned = build(group, options, offered).fit(data, world.device)
+    try:
+        return options | json.loads(json.dumps(learned, default=lambda array: array.tolist()))
+    except (AttributeError, TypeError):
+        raise UserError(f"{group}={options['name']}: fit must return numbers, text, lists, dicts or arrays.") from None
