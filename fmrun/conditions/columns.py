@@ -127,7 +127,7 @@ class Columns(Condition):
     def values(self, x: np.ndarray, masks: Any, varying_over: int = 0) -> Values:
         """`masks(keys)` says for each cell whether it is given, and whether it is known to be empty or filled."""
         coding = self.table.coding
-        slots, empty, flags = coding.middles(x), np.isnan(x), len(coding.ranks) + len(coding.counts)
+        slots, empty, flags = coding.middles(x), np.isnan(x), len(coding.ranks) + len(coding.levels)
         regression = self.regression and Regression(self.regression)
 
         def lookup(keys: np.ndarray) -> Cond:

@@ -53,6 +53,13 @@ class CategoricalFlow(Flow):
         categories = scaled((alpha - skip) / out, x) + scaled(beta / out, x1)
         return (torch.cat([output[:, :numbers], categories], 1),)
 
+    def network_input(self, x: Tensor, point: Point) -> Tensor:
+        """A category enters as what its own coordinates say of it, which holds all that they say with less noise."""
+        numbers = x.shape[1] - sum(self.sizes)
+        categories = x[:, numbers:]
+        probabilities = self.log_probabilities(torch.zeros_like(categories), categories, point).exp()
+        return torch.cat([super().network_input(x[:, :numbers], point), ONE_HOT * probabilities], 1)
+
     def log_probabilities(self, logits: Tensor, x: Tensor, point: Point) -> Tensor:
         """What x_t says of a category by itself is known exactly, so the network need only add the rest."""
         logits = logits + scaled(ONE_HOT * point.b / point.s**2, x)
@@ -60,7 +67,7 @@ class CategoricalFlow(Flow):
         per_category = logits.new_zeros(len(logits), len(self.sizes))
         largest = per_category.scatter_reduce(1, category, logits.detach(), "amax", include_self=False)
         logits = (logits - largest.gather(1, category)).clamp(
-            min=-60
+            min=-30
         )  # lower ones give subnormal numbers, which are slow
         return logits - per_category.scatter_add(1, category, logits.exp()).log().gather(1, category)
 

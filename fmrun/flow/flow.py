@@ -152,10 +152,13 @@ class Flow:
 
     def outputs(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
         """The network's raw heads at x_t = x."""
-        x = where_drawn(scaled(self._gain(point), x), cond).contiguous()
+        x = where_drawn(self.network_input(x, point), cond).contiguous()
         t = point.t.to(x, non_blocking=x.is_cuda).expand(len(x))
         with torch.autocast(x.device.type, torch.bfloat16) if self.bfloat16 else exact_float32(x.device):
             return self.net(x, t, cond).to(x.dtype).chunk(self.heads, 1)
+
+    def network_input(self, x: Tensor, point: Point) -> Tensor:
+        return scaled(self._gain(point), x)
 
     def read(self, x: Tensor, point: Point, output: Tensor, wanted: Tensor | None = None) -> Tensor:
         """The target's mean from the first head, or the mean of other weights on (x0, x1, z)."""

@@ -73,8 +73,8 @@ class Table(ScaledTable):
         ]
         require(
             not discrete,
-            f"There is no density for {listed(list(dict.fromkeys(discrete)))}: categories, empty cells and values "
-            "that recur exactly have probabilities. Leave those columns out, or give them with condition.columns.",
+            f"There is no density for {listed(list(dict.fromkeys(discrete)))}: categories, empty cells and numbers "
+            "with few values or with spikes have probabilities. Leave those columns out, or give them with condition.columns.",
         )
         return torch.from_numpy(np.sum([coding.ranks[index].log_slope(x[:, index].numpy()) for index in columns], 0))
 

@@ -19,16 +19,19 @@ from fmrun.data.tables.schema import Schema
 from fmrun.errors import require
 from fmrun.flow.categories import ONE_HOT
 
+# A number with so few values is often a code. As a category, its ties to other columns come out exact.
+MOST_LEVELS, ROWS_PER_LEVEL = 20, 20
+
 
 @dataclass(frozen=True)
 class Coding:
     ranks: dict[int, Ranks]  # by column
-    counts: dict[int, int]  # of categories, by column
+    levels: dict[int, np.ndarray]  # the sorted values of each column that is a category, or has as few
     incomplete: list[int]  # the columns with empty cells
 
     @classmethod
     def fit(cls, schema: Schema, x: np.ndarray, rows: np.ndarray) -> Self:
-        ranks, counts, incomplete = {}, {}, []
+        ranks, levels, incomplete = {}, {}, []
         for index, column in enumerate(schema.columns):
             values = x[rows, index]
             filled = values[~np.isnan(values)]
@@ -36,28 +39,30 @@ class Coding:
             if len(filled) < len(values):
                 incomplete.append(index)
             if column.categories:
-                counts[index] = len(column.categories)
+                levels[index] = np.arange(len(column.categories), dtype=np.float64)
+            elif len(distinct := np.unique(filled)) <= min(MOST_LEVELS, len(filled) / ROWS_PER_LEVEL):
+                levels[index] = distinct
             else:
                 ranks[index] = Ranks.fit(filled, column.step)
-        return cls(ranks, counts, incomplete)
+        return cls(ranks, levels, incomplete)
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Self:
         ranks = {index: Ranks.restore(each) for index, each in state["ranks"]}
-        return cls(ranks, dict(state["counts"]), state["incomplete"])
+        return cls(ranks, {index: np.array(values) for index, values in state["levels"]}, state["incomplete"])
 
     def state(self) -> dict[str, Any]:
         ranks = [[index, each.state()] for index, each in self.ranks.items()]
-        return {"ranks": ranks, "counts": list(map(list, self.counts.items())), "incomplete": self.incomplete}
+        return {"ranks": ranks, "levels": [[index, values.tolist()] for index, values in self.levels.items()], "incomplete": self.incomplete}
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
         """Of the one-hot vectors."""
-        return (*self.counts.values(), *[2] * len(self.incomplete))
+        return (*map(len, self.levels.values()), *[2] * len(self.incomplete))
 
     @cached_property
     def column_of_slot(self) -> np.ndarray:
-        return np.array([*self.ranks, *self.counts, *self.incomplete])
+        return np.array([*self.ranks, *self.levels, *self.incomplete])
 
     @cached_property
     def slot_of_coordinate(self) -> np.ndarray:
@@ -73,9 +78,10 @@ class Coding:
         for slot, (index, ranks) in enumerate(self.ranks.items()):
             empty = np.isnan(x[:, index, None])
             found[..., slot] = np.where(empty, [0, 1], ndtr(np.stack(ranks.interval(x[:, index]), 1)))
-        for slot, (index, count) in enumerate(self.counts.items(), len(self.ranks)):
-            found[..., slot] = np.where(np.isnan(x[:, index, None]), [0, count - 1e-3], x[:, index, None])
-        for slot, index in enumerate(self.incomplete, len(self.ranks) + len(self.counts)):
+        for slot, (index, values) in enumerate(self.levels.items(), len(self.ranks)):
+            places = nearest(values, x[:, index, None])
+            found[..., slot] = np.where(np.isnan(places), [0, len(values) - 1e-3], places)
+        for slot, index in enumerate(self.incomplete, len(self.ranks) + len(self.levels)):
             found[..., slot] = np.isnan(x[:, index, None])
         return found
 
@@ -88,7 +94,7 @@ class Coding:
     def middles(self, x: np.ndarray) -> Tensor:
         """The slots (n, slots), with each value at the middle of its interval, and 0 for empty cells."""
         numbers = [ranks.middle(x[:, index]) for index, ranks in self.ranks.items()]
-        categories = [x[:, index] for index in self.counts]
+        categories = [nearest(values, x[:, index]) for index, values in self.levels.items()]
         slots = np.stack([*numbers, *categories, *np.isnan(x[:, self.incomplete]).T], 1, dtype=np.float32)
         return torch.from_numpy(slots).nan_to_num_(0)
 
@@ -100,12 +106,17 @@ class Coding:
 
     def decode(self, encoded: Tensor) -> np.ndarray:
         encoded, numbers = encoded.detach().cpu(), len(self.ranks)
-        x = np.empty((len(encoded), numbers + len(self.counts)))
+        x = np.empty((len(encoded), numbers + len(self.levels)))
         for slot, (index, ranks) in enumerate(self.ranks.items()):
             x[:, index] = ranks.decode(encoded[:, slot].double().numpy())
         chosen = [part.argmax(1).numpy() for part in encoded[:, numbers:].split(self.sizes, 1)] if self.sizes else []
-        for index, category in zip(self.counts, chosen, strict=False):
-            x[:, index] = category
-        for index, empty in zip(self.incomplete, chosen[len(self.counts) :], strict=True):
+        for index, category in zip(self.levels, chosen, strict=False):
+            x[:, index] = self.levels[index][category]
+        for index, empty in zip(self.incomplete, chosen[len(self.levels) :], strict=True):
             x[empty == 1, index] = np.nan
         return x
+
+
+def nearest(levels: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Each value's place among the sorted levels, or NaN."""
+    return np.where(np.isnan(values), np.nan, np.searchsorted((levels[1:] + levels[:-1]) / 2, values))
