@@ -1,9 +1,10 @@
 """A CSV or Parquet file as named columns, before their cells are given a meaning."""
 
 import unicodedata
-from collections.abc import Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.compute import call_function
 
-from fmrun.data.tables.distinct import replaced
-from fmrun.data.tables.header import find_header, find_named_row, is_remark, leading_comments
-from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, detect_separator, read_rows
+from fmrun.data.tables.header import find_header, find_named_row, is_one_column_of_words, is_remark, leading_comments
+from fmrun.data.tables.numerals import NUMBER
+from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, Row, detect_separator, read_rows
 from fmrun.errors import UserError, require
 from fmrun.files import from_cell
 from fmrun.limits import require_memory
@@ -37,6 +38,11 @@ class Cells:
     @property
     def is_csv(self) -> bool:
         return self.separator is not None
+
+    def release(self, index: int) -> None:
+        """Give back the memory of a column that has been read."""
+        self.columns[index] = pa.chunked_array([], pa.string())
+        pa.default_memory_pool().release_unused()
 
     def find(self, name: object) -> int | None:
         """The column with this name, or failing that with this name in another letter case."""
@@ -87,12 +93,16 @@ def _read_parquet(path: Path, rules: int, keep_empty: bool) -> Cells:
             about = parquet.read_metadata(file)
             remedy = "Save it as .npy and use dataset=array."
             require_memory(BYTES_PER_CELL * about.num_rows * about.num_columns, f"Unpacking '{path}'", remedy)
-            table = parquet.ParquetFile(file).read()
-        table = table.select([i for i, name in enumerate(table.column_names) if not name.startswith("__index_level_")])
-        filled = np.any([column.is_valid().to_numpy() for column in table.columns], axis=0) | keep_empty
-        table = table if filled.all() else table.filter(filled)
-        names = [unicodedata.normalize("NFC", name.strip()) if rules > 1 else name for name in table.column_names]
-        return Cells(names, [_plain(column, rules) for column in table.columns], np.flatnonzero(filled) + 1)
+            reader = parquet.ParquetFile(file)
+            names = [name for name in reader.schema_arrow.names if not name.startswith("__index_level_")]
+            columns, filled = [], np.full(about.num_rows, keep_empty)
+            for name in names:  # one at a time, or all would be held twice
+                column = reader.read([name], use_threads=False).column(0)
+                filled |= column.is_valid().to_numpy()
+                columns.append(_plain(column, rules))
+        columns = columns if filled.all() else [column.filter(filled) for column in columns]
+        names = [unicodedata.normalize("NFC", name.strip()) if rules > 1 else name for name in names]
+        return Cells(names, columns, np.flatnonzero(filled) + 1)
     except (OSError, pa.ArrowException) as error:
         raise UserError(f"Can't read '{path}' as Parquet: {str(error).splitlines()[0]}") from error
 
@@ -108,9 +118,18 @@ def _plain(column: pa.ChunkedArray, rules: int = 2) -> pa.ChunkedArray:
     if pa.types.is_boolean(column.type):
         return call_function("if_else", [column, "True", "False"]).fill_null("")
     if (pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)) and rules > 1:
-        text = replaced(column.cast(pa.string()).fill_null(""), r"(?:(\.\d*[1-9])|\.)0*($|[Z+-])", r"\1\2")
-        return replaced(text, " 00:00:00$", "")  # neither zeros after the seconds nor midnight say anything
+        return _coarsest(column).cast(pa.string()).fill_null("")
     return pa.chunked_array([["" if cell is None else str(cell).strip() for cell in column.to_pylist()]], "string")
+
+
+def _coarsest(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    """As dates, or in whole seconds, if that loses nothing. Their text then has no needless zeros."""
+    if pa.types.is_timestamp(times.type):
+        zone = times.type.tz
+        for coarser in ([] if zone else [pa.date32()]) + [pa.timestamp(unit, zone) for unit in ("s", "ms", "us")]:
+            if (rounded := times.cast(coarser, safe=False)).cast(times.type).equals(times):
+                return rounded
+    return times
 
 
 def _read_csv(
@@ -119,23 +138,43 @@ def _read_csv(
     comments = leading_comments(path) if rules > 1 else {}
     if cases and (named := find_named_row(path, expected)):
         separator, header = named
-    separator = separator or detect_separator(path, comments)
+    if not separator:
+        separator = detect_separator(path, comments)
+        if separator == " " and rules > 1 and header is None and is_one_column_of_words(path, comments):
+            separator = ","
     first = list(islice(read_rows(path, separator, comments), ROWS_TO_INSPECT))
     require(first, f"'{path}' is empty. Give a table with column names and rows.")
     start, names = find_header(path, first, comments, separator, header, expected, rules)
-    rows = (row for row in read_rows(path, separator, comments, cases) if row[0] > start and not is_remark(row[1]))
-    blocks, row_numbers = [], []
-    while block := list(islice(rows, CELLS_PER_BLOCK // len(names) + 1)):
-        for number, cells in block:
-            if any(cells[len(names) :]):
-                raise UserError(
-                    f"'{path}', row {number}, has {len(cells)} cells but row {start or first[0][0]} names "
-                    f"{len(names)} columns. Fix the row. Or set dataset.header or dataset.separator."
-                )
-            cells += [""] * (len(names) - len(cells))
-            row_numbers.append(number)
-        flat = pa.array(list(chain.from_iterable(cells[: len(names)] for _, cells in block)), "string")
-        blocks.append([flat[index :: len(names)] for index in range(len(names))])
-    columns = [pa.chunked_array([block[index] for block in blocks], "string") for index in range(len(names))]
+    # Where the first column holds words, a full row that starts with # is data.
+    below = [cells[0] for number, cells in first if number > start and not is_remark(cells)]
+    has_words = rules > 1 and separator != " " and not any(map(NUMBER.fullmatch, below))
+    rows = (
+        (number, cells)
+        for number, cells in read_rows(path, separator, comments, cases)
+        if number > start and not (is_remark(cells) and not (has_words and len(cells) == len(names) and any(cells[1:])))
+    )
+    columns, row_numbers = _as_columns(path, rows, len(names), start or first[0][0])
     names = [unicodedata.normalize("NFC", from_cell(name) if rules > 1 else name) for name in names]
-    return Cells(names, columns, np.array(row_numbers), separator)
+    return Cells(names, columns, row_numbers, separator)
+
+
+def _as_columns(path: Path, rows: Iterator[Row], width: int, header: int) -> tuple[list[pa.ChunkedArray], np.ndarray]:
+    """A block at a time, since Python's strings take several times the memory of Arrow's."""
+    blocks, row_numbers = [], array("q")
+    while True:
+        block: list[str] = []
+        for number, cells in islice(rows, CELLS_PER_BLOCK // width + 1):
+            if len(cells) != width:
+                require(
+                    not any(cells[width:]),
+                    f"'{path}', row {number}, has {len(cells)} cells but row {header} names "
+                    f"{width} columns. Fix the row. Or set dataset.header or dataset.separator.",
+                )
+                cells = (cells + [""] * width)[:width]
+            block += cells
+            row_numbers.append(number)
+        if not block:
+            break
+        blocks.append([pa.array(block[index::width], "string") for index in range(width)])
+    columns = [pa.chunked_array([block[index] for block in blocks], "string") for index in range(width)]
+    return columns, np.asarray(row_numbers)

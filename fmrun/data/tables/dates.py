@@ -22,6 +22,9 @@ DATE = (
     r"(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?$"
 )
 LIKE_A_VERSION = r"^(\d\.\d+\.\d\d?|\d\d\.\d\.\d\d?|\d\d?\W\d+\W\d)$"
+LAYOUTS = ("ymd", "dmy", "mdy")
+YMD, DMY, MDY = range(3)
+CELLS_PER_PIECE = 2**16
 FIRST_SHORT_YEAR = 1969  # as in POSIX, 69 is 1969 and 68 is 2068
 
 
@@ -46,10 +49,11 @@ class Dates:
         distinct = self._parts[part]
         return np.array([meaning(text) for text in distinct.cells.to_pylist()])[distinct.places]
 
-    def _layouts(self, order: str | None) -> np.ndarray:
+    def _layouts(self, order: str) -> np.ndarray:
+        """Each cell's index in LAYOUTS."""
         year_first = self._each("first", lambda text: len(text) == 4 and text.isdigit())
         named = [self._each(part, str.isalpha) for part in ("first", "middle")]
-        return np.select([year_first, *named], ["ymd", "mdy", "dmy"], order or "?")
+        return np.select([year_first, *named], [YMD, MDY, DMY], LAYOUTS.index(order))
 
     def days(self, order: str | None, utc_offset: int = 0) -> np.ndarray:
         """NaN for a cell that isn't a date, or that needs an order and has none. `utc_offset` is for those without."""
@@ -58,33 +62,29 @@ class Dates:
             return np.where(day_first == month_first, day_first, np.nan)
         layouts = self._layouts(order)
         first, middle, last = (self._each(part, _number) for part in ("first", "middle", "last"))
-        year = np.where(layouts == "ymd", first, self._each("last", _year))
-        month = np.where(layouts == "mdy", first, middle)
-        day = np.select([layouts == "ymd", layouts == "mdy"], [last, middle], first)
+        year = np.where(layouts == YMD, first, self._each("last", _year))
+        month = np.where(layouts == MDY, first, middle)
+        day = np.select([layouts == YMD, layouts == MDY], [last, middle], first)
         start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
         date = start.astype("datetime64[D]") + (day - 1)
 
         hour, minute, second = (self._each(part, _number) for part in ("hour", "minute", "second"))
         valid = (month >= 1) & (month <= 12) & (date.astype("datetime64[M]") == start)
         valid &= (hour < 24) & (minute < 60) & (second < 60)
-        hour = np.where(
-            self._each("half", bool), hour % 12 + self._each("half", lambda text: "P" in text.upper()) * 12, hour
-        )
+        afternoon = self._each("half", lambda text: "P" in text.upper())
+        hour = np.where(self._each("half", bool), hour % 12 + 12 * afternoon, hour)
         minute = minute - self._each("zone", lambda text: _minutes_ahead(text) if text else utc_offset)
         seconds = date.astype(np.int64) * DAY + hour * 3600 + minute * 60 + second
         return np.where(valid, (seconds + self._each("fraction", lambda text: float(text or 0))) / DAY, np.nan)
 
-    def possible_orders(self) -> list[str]:
-        """Those under which the most cells are dates."""
-        counts = {order: np.isfinite(self.days(order)).sum() for order in ("dmy", "mdy")}
-        return [order for order, count in counts.items() if count == max(counts.values())]
-
-    def spelling(self, order: str | None) -> tuple[str, int]:
+    def spelling(self, order: str) -> tuple[str, int]:
         """The format of the first of the most detailed cells, and the minutes by which its zone is ahead of UTC."""
         layouts = self._layouts(order)
         detail = sum(self._each(part, len) for part in ("minute", "second", "fraction"))
-        example = int(np.argmax(np.where(self._each("first", bool), detail, -1)))
-        layout, alike = layouts[example], layouts == layouts[example]
+        # A format that shows the order is preferred, since other files of this table are read by it.
+        shows_order = (layouts != YMD) & self._each("first", str.isdigit) & self._each("middle", str.isdigit)
+        example = int(np.argmax(100 * shows_order + detail))
+        layout, alike = LAYOUTS[layouts[example]], layouts == layouts[example]
         text = {name: part.cells[int(part.places[example])].as_py() for name, part in self._parts.items()}
 
         def code(part: str, letter: str) -> str:
@@ -103,6 +103,16 @@ class Dates:
             spelled += f".%{min(len(text['fraction']) - 1, 6)}f" if text["fraction"] else ""
             spelled += re.sub(r"\w+", "%p", text["half"]) + text["zone"]
         return spelled, _minutes_ahead(text["zone"])
+
+
+def read_days(cells: pa.ChunkedArray, order: str | None, utc_offset: int = 0) -> np.ndarray:
+    """`Dates.days` a piece at a time, since a date's parts take many times its memory."""
+    starts = range(0, len(cells), CELLS_PER_PIECE)
+    return np.concatenate([Dates(cells.slice(start, CELLS_PER_PIECE)).days(order, utc_offset) for start in starts])
+
+
+def needs_order(cells: pa.ChunkedArray) -> bool:
+    return bool(matches(cells, r"^\d\d?\W+\d").any())
 
 
 def order_of(date_format: str) -> str | None:

@@ -24,7 +24,7 @@ class Distinct:
     def of(cls, column: pa.ChunkedArray) -> Self:
         encoded = column.combine_chunks().dictionary_encode(null_encoding="encode")
         cells = encoded.dictionary.cast(pa.string()).fill_null("")  # numbers get their shortest exact spelling
-        return cls(pa.chunked_array([cells]), encoded.indices.to_numpy())
+        return cls(pa.chunked_array([cells]), encoded.indices.to_numpy().astype(np.min_scalar_type(len(cells))))
 
     @cached_property
     def counts(self) -> np.ndarray:

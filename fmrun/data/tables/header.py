@@ -4,7 +4,7 @@ import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -28,7 +28,13 @@ def leading_comments(path: Path) -> dict[int, str]:
 
 def is_remark(cells: list[str]) -> bool:
     """Whether a row among or below the data is a comment. With a number in it, it might be data."""
-    return bool(COMMENT.match(cells[0])) and not any(map(NUMBER.fullmatch, cells[1:]))
+    return cells[0][:1] == "#" and bool(COMMENT.match(cells[0])) and not any(map(NUMBER.fullmatch, cells[1:]))
+
+
+def is_one_column_of_words(path: Path, comments: Container[int]) -> bool:
+    """Whether the spaces are inside the cells, as in New York: no row names columns above one with a number."""
+    rows = [cells for _, cells in islice(read_rows(path, " ", comments), ROWS_TO_INSPECT)]
+    return len(rows[0]) == 1 and not any(NUMBER.fullmatch(cell) for cells in rows for cell in cells)
 
 
 def find_header(

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fmrun.data.tables.cells import Cells
 from fmrun.data.tables.column import BOOLEANS, TRUTH, Column
-from fmrun.data.tables.dates import Dates, date_step, is_date
+from fmrun.data.tables.dates import Dates, date_step, is_date, needs_order, read_days
 from fmrun.data.tables.distinct import Distinct, matches
 from fmrun.data.tables.identifiers import FEW, MOST_CATEGORIES, why_not_whole, why_not_words
 from fmrun.data.tables.numerals import affixes, decimal_step, has_decimal_commas, is_number, without_affixes
@@ -49,6 +49,14 @@ class Reading:
     def chosen(self) -> str | None:
         return self.types.get(self.name)
 
+    @property
+    def is_text(self) -> bool:
+        return bool(pa.types.is_string(self.cells.columns[self.index].type))
+
+    @property
+    def has_commas(self) -> bool:
+        return self.is_text and bool(matches(self.cells.columns[self.index], ",").any())
+
     @cached_property
     def distinct(self) -> Distinct:
         return Distinct.of(self.cells.columns[self.index])
@@ -58,7 +66,7 @@ class Reading:
         """number, date, boolean or category, by the look of the cells. Reading them then refuses any strays."""
         if self.chosen:
             return {"whole": "number", "dmy": "date", "mdy": "date"}.get(self.chosen, self.chosen)
-        if not pa.types.is_string(self.cells.columns[self.index].type):
+        if not self.is_text:
             return "number"
         cells = self.distinct.cells
         if self._are_most(is_number(cells)):
@@ -99,7 +107,7 @@ class Reading:
         return self._dates() if self.kind == "date" else self._categories()
 
     def _numbers(self, decimal_comma: bool, thousands: bool) -> tuple[Column, np.ndarray] | str:
-        distinct, is_text = self.distinct, pa.types.is_string(self.cells.columns[self.index].type)
+        distinct, is_text = self.distinct, self.is_text
         prefix, suffix = self.affixes
         column = Column(
             self.name,
@@ -131,19 +139,26 @@ class Reading:
 
     def _dates(self) -> tuple[Column, np.ndarray] | str:
         distinct = self.distinct
-        dates, filled = Dates(distinct.cells), ~distinct.is_no_value
-        orders = [self.chosen] if self.chosen in ("dmy", "mdy") else dates.possible_orders()
-        days = dates.days(orders[0])
+        filled = ~distinct.is_no_value
+        if not filled.any():
+            return "no values"
+        orders = ["dmy", "mdy"] if needs_order(distinct.cells) else ["dmy"]
+        readings = {
+            order: read_days(distinct.cells, order)
+            for order in ([self.chosen] if self.chosen in ("dmy", "mdy") else orders)
+        }
+        order = min(readings, key=lambda order: np.isnan(readings[order]).sum())
+        days = readings.pop(order)
         if (wrong := filled & np.isnan(days)).any():
             remedy = f"Write them as 2024-12-31, or empty them. If they are categories, set {self._setting('category')}"
             raise self._refusal(wrong, "aren't dates", remedy)
-        if not filled.any():
-            return "no values"
-        if len(orders) > 1 and (wrong := filled & (days != dates.days(orders[1]))).any():
-            remedy = f"If the day is first, set {self._setting('dmy')} and if the month is, {self._setting('mdy')}"
-            raise self._refusal(wrong, "could have the day or the month first", remedy)
-        date_format, utc_offset = dates.spelling(orders[0])
-        days = dates.days(orders[0], utc_offset) if utc_offset else days
+        for other in readings.values():
+            if not np.isnan(other[filled]).any() and (wrong := filled & (days != other)).any():
+                remedy = f"If the day is first, set {self._setting('dmy')} and if the month is, {self._setting('mdy')}"
+                raise self._refusal(wrong, "could have the day or the month first", remedy)
+        some = np.flatnonzero(filled)[:: 1 + len(filled) // 10_000]
+        date_format, utc_offset = Dates(distinct.cells.take(some)).spelling(order)
+        days = read_days(distinct.cells, order, utc_offset) if utc_offset else days
         step, empty = date_step(days[filled]), distinct.commonest(~filled)
         column = Column(self.name, "date", (), step, empty, date_format=date_format, utc_offset=utc_offset)
         return column, days[distinct.places]
@@ -200,7 +215,7 @@ class Reading:
         return refusal(self.source, self.name, self.distinct, wrong, self.cells.row_numbers, fault, remedy)
 
 
-def decimal_mark(readings: list[Reading]) -> str | None:
-    """ "comma" if the columns of numbers show that, else None."""
-    numerals = [reading.numerals() for reading in readings if reading.kind == "number"]
+def decimal_mark(readings: Iterable[Reading]) -> str | None:
+    """What marks decimals, if the commas in the columns of numbers show that."""
+    numerals = [reading.numerals() for reading in readings if reading.has_commas and reading.kind == "number"]
     return "comma" if has_decimal_commas(numerals) else None

@@ -14,7 +14,7 @@ from fmrun.data.tables.kinds import TYPES, Reading, decimal_mark, types_setting
 from fmrun.data.tables.labels import is_measurement, read_labels
 from fmrun.data.tables.notice import describe
 from fmrun.data.tables.released import read_numbers
-from fmrun.data.tables.schema import Schema
+from fmrun.data.tables.schema import Column, Schema
 from fmrun.errors import UserError, require
 
 
@@ -61,7 +61,6 @@ def read_table(
             x = x[~empty]  # NA,NA is passed over as an empty row is
         if announce:
             notify(describe(file.name, schema, x, label_column, reasons, types))
-    del cells  # the text is larger than the values
     test = split(x, holdout, labels, rules)
     return assemble(x, test, labels, classes, columns=names, label_column=label_column, schema=schema)
 
@@ -70,16 +69,16 @@ def _read_columns(
     file: Path, cells: Cells, chosen: list[int], types: Mapping[str, str], decimal: str | None, insist: bool
 ) -> tuple[np.ndarray, Schema, dict[str, str]]:
     """The values, their schema, and why any of the chosen columns were left out. `insist` refuses to leave any."""
-    readings = [Reading(f"'{file}'", cells, index, types) for index in chosen]
-    mark = decimal or decimal_mark(readings)
-    x = np.empty((len(cells.row_numbers), len(chosen)))
-    columns, reasons = [], {}
-    while readings:
-        reading = readings.pop(0)  # frees its distinct cells
+    mark = decimal or decimal_mark(Reading(f"'{file}'", cells, index, types) for index in chosen)
+    columns: list[Column] = []
+    values, reasons = [], {}
+    for index in chosen:
+        reading = Reading(f"'{file}'", cells, index, types)
         found = "ignored" if reading.chosen == "ignore" else reading.read(mark == "comma", thousands=bool(decimal))
+        cells.release(index)
         if not isinstance(found, str):
-            x[:, len(columns)] = found[1]
             columns.append(found[0])
+            values.append(found[1])
             continue
         reasons[reading.name] = found
         if insist and not reading.chosen:
@@ -91,7 +90,7 @@ def _read_columns(
         f"'{file}' has no columns to model: {listed([f'{name} ({why})' for name, why in reasons.items()])}. "
         f"To model one anyway, set {types_setting({'NAME': 'TYPE'})} with whole or category.",
     )
-    return np.ascontiguousarray(x[:, : len(columns)]), Schema(tuple(columns), tuple(reasons), mark), reasons
+    return np.column_stack(values), Schema(tuple(columns), tuple(reasons), mark), reasons
 
 
 def _find_types(cells: Cells, types: Mapping[str, str] | Sequence[str]) -> dict[str, str]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from fmrun.data.messages import MOST_LISTED
 from fmrun.data.tables.column import TRUTH, Column
-from fmrun.data.tables.dates import Dates, order_of
+from fmrun.data.tables.dates import order_of, read_days
 from fmrun.data.tables.distinct import Distinct
 from fmrun.data.tables.numerals import parse_numbers, without_affixes
 from fmrun.errors import UserError
@@ -28,7 +28,7 @@ def number_values(column: Column, distinct: Distinct, decimal_comma: bool, thous
 
 
 def date_values(column: Column, distinct: Distinct) -> np.ndarray:
-    days = Dates(distinct.cells).days(order_of(column.date_format), column.utc_offset)
+    days = read_days(distinct.cells, order_of(column.date_format), column.utc_offset)
     return np.where(distinct.is_no_value, np.nan, _or_unreadable(days))
 
 
