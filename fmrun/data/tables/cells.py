@@ -3,6 +3,7 @@
 import unicodedata
 from array import array
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -51,6 +52,17 @@ class Cells:
             if spelling(wanted) in (known := list(map(spelling, self.names))):
                 return known.index(spelling(wanted))
         return None
+
+
+@contextmanager
+def system_allocator() -> Iterator[None]:
+    """Arrow's own allocator holds on to what is freed, which doubles the peak while a table is read."""
+    before = pa.default_memory_pool()
+    pa.set_memory_pool(pa.system_memory_pool())
+    try:
+        yield
+    finally:
+        pa.set_memory_pool(before)
 
 
 def read_cells(

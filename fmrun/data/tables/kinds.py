@@ -143,14 +143,12 @@ class Reading:
         if not filled.any():
             return "no values"
         orders = ["dmy", "mdy"] if needs_order(distinct.cells) else ["dmy"]
-        readings = {
-            order: read_days(distinct.cells, order)
-            for order in ([self.chosen] if self.chosen in ("dmy", "mdy") else orders)
-        }
+        orders = [self.chosen] if self.chosen in ("dmy", "mdy") else orders
+        readings = {order: read_days(distinct.cells, order) for order in orders}
         order = min(readings, key=lambda order: np.isnan(readings[order]).sum())
         days = readings.pop(order)
         if (wrong := filled & np.isnan(days)).any():
-            remedy = f"Write them as 2024-12-31, or empty them. If they are categories, set {self._setting('category')}"
+            remedy = f"Write them as 2024-12-31. If they are categories, set {self._setting('category')}"
             raise self._refusal(wrong, "aren't dates", remedy)
         for other in readings.values():
             if not np.isnan(other[filled]).any() and (wrong := filled & (days != other)).any():

@@ -9,7 +9,7 @@ import numpy as np
 from fmrun.data.assembly import assemble, check_holdout, split
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed, notify
-from fmrun.data.tables.cells import Cells, read_cells
+from fmrun.data.tables.cells import Cells, read_cells, system_allocator
 from fmrun.data.tables.kinds import TYPES, Reading, decimal_mark, types_setting
 from fmrun.data.tables.labels import is_measurement, read_labels
 from fmrun.data.tables.notice import describe
@@ -18,6 +18,7 @@ from fmrun.data.tables.schema import Column, Schema
 from fmrun.errors import UserError, require
 
 
+@system_allocator()
 def read_table(
     path: str,
     holdout: float,

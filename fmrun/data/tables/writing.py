@@ -93,7 +93,7 @@ def _spelled(column: Column, values: np.ndarray) -> list[str]:
     if column.digits:
         numerals = [numeral.zfill(column.digits) for numeral in numerals]
     if column.prefix or column.suffix:
-        return _text_cells([column.prefix + numeral + column.suffix for numeral in numerals])
+        return _text_cells([re.sub("^-?", rf"\g<0>{column.prefix}", numeral) + column.suffix for numeral in numerals])
     return numerals
 
 
