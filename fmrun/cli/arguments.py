@@ -36,6 +36,10 @@ class Arguments:
                 equals or word.startswith("~"),
                 f"Expected key=value, not {word!r}. Put quotes around a value that has spaces.",
             )
+            if key.endswith(".types") and value != "null" and not value.startswith(("{", "[")):
+                # A shell turns an unquoted types={a:x,b:y} into types=a:x types=b:y.
+                earlier = found.overrides.pop(key, "{}")[1:-1]
+                value = f"{{{earlier},{value}}}" if earlier else f"{{{value}}}"
             require(key not in found.overrides, f"{key}= is given twice.")
             require(key not in ("hydra.run.dir", "hydra.sweep.dir"), f"Use out= in place of {key}=.")
             found.overrides[key] = value

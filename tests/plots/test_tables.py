@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fmrun.data.tables.schema import Column, Schema
 from fmrun.plots import tables
 from fmrun.plots.bins import BINS, common_edges, shares, usual_range
 from fmrun.plots.points import animate_points
@@ -71,3 +72,23 @@ def test_awkward_columns_are_drawn(tmp_path):
     drawn(tmp_path, x, x)
     drawn(tmp_path, x[:1].astype(np.float32), None)
     animate_points(tmp_path / "table.gif", np.stack([x, x]))
+
+
+MIXED = (
+    Column("pet", "category", tuple(f"kind {index}" for index in range(30)), 1),
+    Column("day", "date", step=1),
+    Column("mass", "number"),
+)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [1, 3])
+def test_categories_dates_and_empty_cells_are_named(tmp_path, monkeypatch, count):
+    texts, write = [], tables.write
+    monkeypatch.setattr(tables, "write", lambda *args: texts.append(args[3]) or write(*args))
+    real = np.column_stack([np.arange(60) % 30, np.arange(60) + 19730.0, normal(60)])[:, :count]
+    sampled = np.where(np.arange(60)[:, None] < 15, np.nan, real)
+    schema = Schema(MIXED[:count])
+    draw_table(tmp_path / "table.png", sampled, schema.names, ["a", "b"] * 30, real, schema=schema)
+    assert {"kind 0", "(22 others)", "(empty)"} <= set(texts)
+    assert count == 1 or ({"empty: ", "0% / ", "25%"} <= set(texts) and any(text[:7] == "2024-01" for text in texts))

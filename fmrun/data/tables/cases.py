@@ -1,5 +1,6 @@
 """Rows that a model is asked about."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -36,4 +37,10 @@ class Cases:
         if not alike:
             return None
         cells = self.others[name if name in alike else alike[0]].to_pylist()
-        return ["" if cell is None or cell != cell else str(cell) for cell in cells]
+        return list(map(_as_text, cells))
+
+
+def _as_text(cell: object) -> str:
+    if isinstance(cell, float):  # as pandas holds whole numbers beside an empty cell
+        return "" if math.isnan(cell) else repr(cell).removesuffix(".0")
+    return "" if cell is None else str(cell)

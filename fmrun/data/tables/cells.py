@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.compute import call_function
 
-from fmrun.data.tables.header import find_header, find_named_row, is_one_column_of_words, is_remark, leading_comments
-from fmrun.data.tables.numerals import NUMBER
+from fmrun.data.tables.header import Remarks, find_header, find_named_row, is_one_column_of_words, leading_comments
 from fmrun.data.tables.spreadsheet import ROWS_TO_INSPECT, Row, detect_separator, read_rows
 from fmrun.errors import UserError, require
 from fmrun.files import from_cell
@@ -157,14 +156,8 @@ def _read_csv(
     first = list(islice(read_rows(path, separator, comments), ROWS_TO_INSPECT))
     require(first, f"'{path}' is empty. Give a table with column names and rows.")
     start, names = find_header(path, first, comments, separator, header, expected, rules)
-    # Where the first column holds words, a full row that starts with # is data.
-    below = [cells[0] for number, cells in first if number > start and not is_remark(cells)]
-    has_words = rules > 1 and separator != " " and not any(map(NUMBER.fullmatch, below))
-    rows = (
-        (number, cells)
-        for number, cells in read_rows(path, separator, comments, cases)
-        if number > start and not (is_remark(cells) and not (has_words and len(cells) == len(names) and any(cells[1:])))
-    )
+    remarks = Remarks(path, [cells for number, cells in first if number > start], len(names), separator, rules)
+    rows = (row for row in read_rows(path, separator, comments, cases) if row[0] > start and row not in remarks)
     columns, row_numbers = _as_columns(path, rows, len(names), start or first[0][0])
     names = [unicodedata.normalize("NFC", from_cell(name) if rules > 1 else name) for name in names]
     return Cells(names, columns, row_numbers, separator)

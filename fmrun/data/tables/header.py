@@ -5,6 +5,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -26,9 +28,30 @@ def leading_comments(path: Path) -> dict[int, str]:
     return {number: line for number, line in enumerate(top, 1) if line}
 
 
-def is_remark(cells: list[str]) -> bool:
-    """Whether a row among or below the data is a comment. With a number in it, it might be data."""
-    return cells[0][:1] == "#" and bool(COMMENT.match(cells[0])) and not any(map(NUMBER.fullmatch, cells[1:]))
+@dataclass(frozen=True)
+class Remarks:
+    """The rows among or below the data that are comments."""
+
+    path: Path
+    first_rows: list[list[str]]  # of data
+    width: int
+    separator: str
+    rules: int
+
+    def __contains__(self, row: Row) -> bool:
+        number, cells = row
+        if cells[0][:1] != "#" or not COMMENT.match(cells[0]) or any(map(NUMBER.fullmatch, cells[1:])):
+            return False  # with a number in it, it might be data
+        if self.rules == 1:
+            return True
+        is_full = self.separator != " " and len(cells) == self.width and any(cells[1:])
+        if is_full and not any(NUMBER.fullmatch(other[0]) for other in self.first_rows):
+            return False  # a row like the others, in a table that starts with words
+        return number - sum(cell.count("\n") for cell in cells) not in self._quoted_lines
+
+    @cached_property
+    def _quoted_lines(self) -> set[int]:
+        return {number for number, line in enumerate(read_lines(self.path), 1) if line.startswith('"#')}
 
 
 def is_one_column_of_words(path: Path, comments: Container[int]) -> bool:

@@ -28,7 +28,7 @@ TIME_HEADING = r"(.* )?(years?|yr|months?|weeks?|days?|hours?|minutes?|seconds?|
 
 SHAPES = {
     "e-mail addresses": r"[^@\s]+@[^@\s]+\.\pL+",
-    "web addresses": r"^(https?://|www\.)|^\d{1,3}(\.\d{1,3}){3}:\d+$",
+    "web addresses": r"^(https?://|www\.)|^\d{1,3}(\.\d{1,3}){3}(:\d+)?$",
     "phone-like numbers": r"^\+?\(?\d{1,4}\)?([-. ]\(?\d{2,5}\)?){2,4}$|^\(\d{3}\) ?\d{3}-\d{4}$",
     "identifiers": r"(?i)^[0-9a-f]{8}(-?[0-9a-f]{4}){3}",
 }
@@ -40,6 +40,13 @@ GIVEN_NAME = (
 )
 
 
+def is_named_as_identifier(name: str, distinct: int) -> bool:
+    """A few shops with an id each are categories, but a few customers are still people."""
+    heading = _heading(name)
+    few = 2 if re.fullmatch(rf"(.* )?({PERSON}) ?(id|number|no)", heading) else FEW
+    return distinct > few and bool(re.fullmatch(ID_HEADING, heading))
+
+
 def why_not_words(name: str, cells: pa.ChunkedArray, counts: np.ndarray) -> str | None:
     """`cells` are the distinct ones that aren't empty, and `counts` say how often each occurs."""
     heading, distinct, rows = _heading(name), len(cells), counts.sum()
@@ -48,19 +55,20 @@ def why_not_words(name: str, cells: pa.ChunkedArray, counts: np.ndarray) -> str 
     for holds, pattern in SHAPES.items():
         if matches(some, pattern).mean() > (0.2 if "@" in pattern else 0.8):
             return holds
-    if re.fullmatch(PERSONAL_HEADING, heading) or (distinct > 2 and matches(some, GIVEN_NAME).mean() > 0.15):
+    if re.fullmatch(PERSONAL_HEADING, heading) or matches(some, GIVEN_NAME).sum() > max(1, 0.15 * len(some)):
         return "names"
     if re.fullmatch(CONTACT_HEADING, heading) and (distinct > FEW or matches(some, r"\d").mean() > 0.5):
         return "contact details"
-    if matches(some, r"(\S+\s+){4}\S|.{60}").mean() > 0.5 and (distinct > 5 * FEW or once > distinct / 4):
+    are_sentences = matches(some, r"(\S+\s+){4}\S|.{60}").mean() > 0.5  # as a survey's few answers may be
+    if (are_sentences and (distinct > FEW or once > distinct / 4)) or matches(some, "(?s).{100}").mean() > 0.5:
         return "free text"
     if (once > 0.3 * rows and distinct > FEW / 2) or once == rows > 2:
         return "unique or nearly unique text"
     if distinct > FEW and once > distinct / 2 and matches(some, r"(\S+\s+){2}\S").mean() > 0.5:
         return "free text"
-    if distinct > FEW and (re.fullmatch(ID_HEADING, heading) or heading == "name"):
-        return "names" if heading == "name" else "identifiers"
-    if distinct > 5 * FEW and matches(some, SERIAL_CODE).mean() > 0.9:
+    if distinct > FEW and heading == "name":
+        return "names"
+    if is_named_as_identifier(name, distinct) or (distinct > 5 * FEW and matches(some, SERIAL_CODE).mean() > 0.9):
         return "identifiers"
     return f"over {MOST_CATEGORIES:,} categories" if distinct > MOST_CATEGORIES else None
 
@@ -70,7 +78,7 @@ def why_not_whole(name: str, values: np.ndarray) -> str | None:
     heading, distinct = _heading(name), np.unique(values)
     low, high = distinct[0], distinct[-1]
     unique = len(distinct) == len(values) > 2
-    if re.fullmatch(ID_HEADING, heading) and (unique or len(distinct) > FEW):
+    if is_named_as_identifier(name, len(distinct)) or (unique and re.fullmatch(ID_HEADING, heading)):
         return "identifiers"
     if re.fullmatch(ROW_HEADING, heading) and unique:
         return "row numbers"

@@ -14,8 +14,15 @@ from fmrun.data.tables.cells import Cells
 from fmrun.data.tables.column import BOOLEANS, TRUTH, Column
 from fmrun.data.tables.dates import Dates, date_step, is_date, needs_order, read_days
 from fmrun.data.tables.distinct import Distinct, matches
-from fmrun.data.tables.identifiers import FEW, MOST_CATEGORIES, why_not_whole, why_not_words
-from fmrun.data.tables.numerals import affixes, decimal_step, has_decimal_commas, is_number, without_affixes
+from fmrun.data.tables.identifiers import FEW, MOST_CATEGORIES, is_named_as_identifier, why_not_whole, why_not_words
+from fmrun.data.tables.numerals import (
+    affixes,
+    decimal_step,
+    has_decimal_commas,
+    is_number,
+    mark_beside_thousands,
+    without_affixes,
+)
 from fmrun.data.tables.values import number_values, refusal, without_zero_decimals
 from fmrun.errors import UserError, require
 
@@ -70,14 +77,19 @@ class Reading:
             return "number"
         cells = self.distinct.cells
         if self._are_most(is_number(cells)):
-            are_codes = self._share(matches(cells, r"^0\d{3,}$|^\+\d{8,}$")) and not matches(cells, r"\d[.,]").any()
-            return "category" if are_codes else "number"  # postcodes and phone numbers, whose zeros matter
+            return "category" if self._are_codes() else "number"
         if self._are_most(is_date(cells)):
             return "date"
         if len(cells) > FEW:
             return "category"
         words = {cell.casefold() for cell in cells.filter(~self.distinct.is_empty).to_pylist()}
         return "boolean" if words in [*map(set, BOOLEANS), {"true"}, {"false"}] else "category"
+
+    def _are_codes(self) -> bool:
+        """Whether these are postcodes, phone numbers or the like, whose leading zeros or plus signs matter."""
+        cells = self.distinct.cells
+        example = self.distinct.commonest(matches(cells, r"^0\d{3,99}$|^\+\d{8,99}$"))
+        return bool(example) and self._share(matches(cells, rf"^[+\d]\d{{{len(example) - 1},}}$")) > 0.9
 
     def _share(self, found: np.ndarray) -> float:
         return self.distinct.counts[found].sum() / max(1, self.distinct.counts[~self.distinct.is_no_value].sum())
@@ -118,6 +130,8 @@ class Reading:
         )
         values = number_values(column, distinct, decimal_comma and is_text, thousands)
         if (wrong := np.isinf(values)).any():
+            if not self.chosen and is_named_as_identifier(self.name, len(values)):
+                return "identifiers"
             remedy = f"Correct or empty them. If the column holds categories, set {self._setting('category')}"
             strays = without_affixes(distinct.cells.filter(wrong), prefix, suffix)
             if not thousands and (is_number(strays) & matches(strays, r"\d\D\d{3}\b")).all():
@@ -135,7 +149,8 @@ class Reading:
         if step != 1 or self.chosen == "number":
             return replace(column, step=0.0 if step == 1 else step), rows
         padded = distinct.commonest(matches(distinct.cells, r"^0\d+$"))
-        return replace(column, kind="whole", step=1.0, digits=len(padded)), rows
+        all_padded = padded and not matches(distinct.cells, rf"^\d{{1,{len(padded) - 1}}}$").any()
+        return replace(column, kind="whole", step=1.0, digits=len(padded) if all_padded else 0), rows
 
     def _dates(self) -> tuple[Column, np.ndarray] | str:
         distinct = self.distinct
@@ -213,7 +228,9 @@ class Reading:
         return refusal(self.source, self.name, self.distinct, wrong, self.cells.row_numbers, fault, remedy)
 
 
-def decimal_mark(readings: Iterable[Reading]) -> str | None:
-    """What marks decimals, if the commas in the columns of numbers show that."""
+def number_convention(readings: Iterable[Reading]) -> tuple[str | None, bool]:
+    """What marks decimals, if the commas in the columns of numbers show that, and whether thousands are marked."""
     numerals = [reading.numerals() for reading in readings if reading.has_commas and reading.kind == "number"]
-    return "comma" if has_decimal_commas(numerals) else None
+    if mark := mark_beside_thousands(numerals):
+        return mark, True
+    return "comma" if has_decimal_commas(numerals) else None, False

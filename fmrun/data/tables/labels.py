@@ -12,7 +12,9 @@ import pyarrow as pa
 from fmrun.data.assembly import number_classes
 from fmrun.data.messages import listed, notify
 from fmrun.data.tables.cells import Cells
-from fmrun.data.tables.numerals import parse_numbers
+from fmrun.data.tables.distinct import Distinct
+from fmrun.data.tables.identifiers import why_not_words
+from fmrun.data.tables.numerals import is_number, parse_numbers
 from fmrun.errors import require
 from fmrun.files import from_cell
 
@@ -37,13 +39,21 @@ def is_measurement(column: pa.ChunkedArray, chosen: bool) -> bool:
     return mostly_unique or len(numbers) > max(FEW_CLASSES, len(column) / ROWS_PER_CHOSEN_CLASS if chosen else 0)
 
 
+def names_single_rows(name: str, column: pa.ChunkedArray) -> bool:
+    """Whether the column holds identifiers or free text, which samples would repeat if they were taken for classes."""
+    distinct = Distinct.of(column)
+    if len(distinct.cells) <= FEW_CLASSES or is_number(distinct.cells).mean() > 0.5:
+        return False
+    return bool(distinct.counts.mean() < ROWS_PER_CHOSEN_CLASS and why_not_words(name, distinct.cells, distinct.counts))
+
+
 def read_labels(file: Path, cells: Cells, index: int, rules: int) -> tuple[np.ndarray, tuple[str, ...]]:
     values = cells.columns[index].to_pylist()
     empty = cells.row_numbers[[value in ("", None) or value != value for value in values]]
     require(
         not len(empty),
         f"'{file}' has no label in column {cells.names[index]!r} of row {listed(empty)}. "
-        "Fill them in or remove those rows.",
+        "Fill them in or remove those rows. To model it as any other column, set dataset.label=false.",
     )
     names = {value: _class_name(str(value), cells.is_csv and rules > 1) for value in set(values)}
     labels, classes = number_classes([names[value] for value in values])

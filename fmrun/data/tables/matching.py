@@ -12,8 +12,9 @@ from fmrun.data.messages import listed, options_under
 from fmrun.data.tables.cases import Cases
 from fmrun.data.tables.cells import Cells, frame_cells, read_cells
 from fmrun.data.tables.column import Column
-from fmrun.data.tables.distinct import Distinct, matches, replaced
-from fmrun.data.tables.numerals import LIKE_THOUSANDS, PLAIN, WITH_COMMA, without_affixes
+from fmrun.data.tables.dates import needs_order, order_of
+from fmrun.data.tables.distinct import Distinct, matches
+from fmrun.data.tables.numerals import LIKE_THOUSANDS, PLAIN, WITH_COMMA, mark_beside_thousands, without_affixes
 from fmrun.data.tables.values import category_values, date_values, number_values, refusal
 from fmrun.errors import require
 from fmrun.files import from_cell
@@ -37,7 +38,7 @@ def read_cases(source: "Path | pd.DataFrame", columns: Sequence[Column], decimal
         for index, distinct in found.items()
         if columns[index].kind in ("number", "whole")
     ]
-    decimal = _decimal_mark(numerals, decimal, cells.separator)
+    decimal_comma, thousands = _convention(numerals, decimal, cells.separator)
 
     x, as_typed = np.full((len(cells.row_numbers), len(columns)), np.nan), {}
     for index, distinct in found.items():
@@ -46,13 +47,15 @@ def read_cases(source: "Path | pd.DataFrame", columns: Sequence[Column], decimal
             values = category_values(column, distinct, cells.is_csv)
             fault, remedy = "the model has never seen", f"Choose from: {listed(column.categories)}. Or empty them."
         elif column.kind == "date":
-            values, as_typed[index] = date_values(column, distinct), text
+            values = date_values(column, distinct)
+            if order_of(column.date_format) or not needs_order(distinct.cells):  # else one row alone may be ambiguous
+                as_typed[index] = text
             fault, remedy = "aren't dates, or are ambiguous", "Write them as 2024-12-31, or empty them."
         else:
             is_text = pa.types.is_string(text.type)
-            values = number_values(column, distinct, is_text and decimal == "comma", thousands=bool(decimal))
+            values = number_values(column, distinct, is_text and decimal_comma, thousands)
             fault, remedy = "aren't finite numbers", "Write plain numbers such as -1234.5, or empty them."
-            if is_text and decimal != "comma" and (matches(distinct.cells, PLAIN) | distinct.is_no_value).all():
+            if is_text and not decimal_comma and (matches(distinct.cells, PLAIN) | distinct.is_no_value).all():
                 as_typed[index] = text
         if (wrong := np.isinf(values)).any():
             raise refusal(described, cells.names[places[index]], distinct, wrong, cells.row_numbers, fault, remedy)
@@ -74,17 +77,19 @@ def _places(cells: Cells, names: Sequence[str], described: str) -> dict[int, int
     return places
 
 
-def _decimal_mark(numerals: Sequence[pa.ChunkedArray], trained_on: str | None, separator: str | None) -> str | None:
-    """What the file's own numbers show, or else the training table's mark. With None, 1,234 is no number."""
+def _convention(
+    numerals: Sequence[pa.ChunkedArray], trained_on: str | None, separator: str | None
+) -> tuple[bool, bool]:
+    """Whether commas mark decimals, and whether thousands are marked: as the numbers show, or else as in training."""
+    if mark := mark_beside_thousands(numerals):
+        return mark == "comma", True
     if any((matches(cells, WITH_COMMA) & ~matches(cells, LIKE_THOUSANDS)).any() for cells in numerals):
-        return "comma"
-    points = [matches(cells, r"\.") for cells in numerals]
-    like_thousands = [matches(replaced(cells, r"(\.\d{3})+(,\d*)?$", ",000"), LIKE_THOUSANDS) for cells in numerals]
-    # fmrun itself writes decimal points between commas, whatever it was trained on.
-    shows_points = any(
-        (found & (~grouped | (separator == ","))).any() for found, grouped in zip(points, like_thousands, strict=True)
-    )
-    return "point" if shows_points and trained_on == "comma" else trained_on
+        return True, False
+    if trained_on != "comma":
+        return False, trained_on == "point"
+    # fmrun writes decimal points between commas, whatever it was trained on. Between semicolons 1.234 is in doubt.
+    in_doubt = r"^\D?[1-9]\d{0,2}\.\d{3}$" if separator == ";" else "^$"
+    return not any((matches(cells, r"\d\.\d") & ~matches(cells, in_doubt)).any() for cells in numerals), False
 
 
 def _others(cells: Cells, taken: set[int]) -> dict[str, pa.ChunkedArray]:

@@ -27,7 +27,7 @@ def describe(
         heading: [_named(column) for column in schema.columns if column.kind == kind]
         for kind, heading in HEADINGS.items()
     }
-    groups["classes"] = [f"{label} (dataset.label=false models it as a column)"] if label else []
+    groups["classes"] = [f"{label} (with dataset.label=false, a column like the others)"] if label else []
     groups["empty cells"] = [
         f"{column.name} ({count:,}{f' as {column.empty}' if column.empty else ''})"
         for column, count in zip(schema.columns, np.isnan(x).sum(0), strict=True)
@@ -40,8 +40,8 @@ def describe(
     ]
     groups["left out"] = [f"{name} ({reason})" for name, reason in reasons.items()]
     lines = [f"  {heading}: {listed(names)}" for heading, names in groups.items() if names]
-    setting = types_setting({**types, "NAME": "TYPE"})
-    overrule = f"To read a column otherwise, set {setting} with {', '.join(TYPES[:-1])} or {TYPES[-1]}."
+    example = types_setting({**types, schema.names[-1]: "ignore"})
+    overrule = f"To overrule this, give types as in {example} ({', '.join(TYPES)})."
     return "\n".join([f"Read {len(x):,} rows of {file}:", *lines, overrule])
 
 

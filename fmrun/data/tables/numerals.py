@@ -17,6 +17,7 @@ WITH_COMMA = r"^[+\x{2212}-]?\d*,\d+([eE][+-]?\d+)?$"
 LIKE_THOUSANDS = r"^[+\x{2212}-]?[1-9]\d{0,2},\d{3}$"
 CURRENCY = "[$\N{EURO SIGN}\N{POUND SIGN}\N{YEN SIGN}\N{INDIAN RUPEE SIGN}]"
 PREFIX, SUFFIX = f"{CURRENCY}[ \xa0]?", f"[ \xa0]?(?:%|{CURRENCY})"
+SPACED_THOUSANDS = r"\d['\x{2019} \x{a0}\x{202f}]\d{3}"
 MOST_DECIMALS = 10
 
 
@@ -35,6 +36,13 @@ def has_decimal_commas(columns: Sequence[pa.ChunkedArray]) -> bool:
             "Say which marks decimals with dataset.decimal=comma or dataset.decimal=point."
         )
     return False
+
+
+def mark_beside_thousands(columns: Sequence[pa.ChunkedArray]) -> str | None:
+    """The decimal mark, if some number can only have thousands separators, as 1,234.5 and 1,234,567 do."""
+    patterns = {"point": r"^\D?\d{1,3},\d{3}(\.\d+|(,\d{3})+(\.\d+)?)$", "comma": r"^\D?\d{1,3}(\.\d{3})+,\d+$"}
+    shown = [mark for mark, pattern in patterns.items() if any(matches(cells, pattern).any() for cells in columns)]
+    return shown[0] if len(shown) == 1 else None
 
 
 def parse_numbers(column: pa.ChunkedArray, decimal_comma: bool, thousands: bool) -> np.ndarray:

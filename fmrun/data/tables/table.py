@@ -10,8 +10,9 @@ from fmrun.data.assembly import assemble, check_holdout, split
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed, notify
 from fmrun.data.tables.cells import Cells, read_cells, system_allocator
-from fmrun.data.tables.kinds import TYPES, Reading, decimal_mark, types_setting
-from fmrun.data.tables.labels import is_measurement, read_labels
+from fmrun.data.tables.footer import without_footer
+from fmrun.data.tables.kinds import TYPES, Reading, number_convention, types_setting
+from fmrun.data.tables.labels import is_measurement, names_single_rows, read_labels
 from fmrun.data.tables.notice import describe
 from fmrun.data.tables.released import read_numbers
 from fmrun.data.tables.schema import Column, Schema
@@ -37,6 +38,7 @@ def read_table(
     file = Path(str(path)).expanduser()
     columns = [columns] if isinstance(columns, str) else columns
     cells = read_cells(file, separator, header, columns or (), rules)
+    cells = without_footer(cells) if rules > 1 else cells
     types = _find_types(cells, types or {})
     named = [_find(cells, name) for name in columns or ()]
     label_index = _find_label(
@@ -70,12 +72,13 @@ def _read_columns(
     file: Path, cells: Cells, chosen: list[int], types: Mapping[str, str], decimal: str | None, insist: bool
 ) -> tuple[np.ndarray, Schema, dict[str, str]]:
     """The values, their schema, and why any of the chosen columns were left out. `insist` refuses to leave any."""
-    mark = decimal or decimal_mark(Reading(f"'{file}'", cells, index, types) for index in chosen)
+    readings = (Reading(f"'{file}'", cells, index, types) for index in chosen)
+    mark, thousands = (decimal, True) if decimal else number_convention(readings)
     columns: list[Column] = []
     values, reasons = [], {}
     for index in chosen:
         reading = Reading(f"'{file}'", cells, index, types)
-        found = "ignored" if reading.chosen == "ignore" else reading.read(mark == "comma", thousands=bool(decimal))
+        found = "ignored" if reading.chosen == "ignore" else reading.read(mark == "comma", thousands)
         cells.release(index)
         if not isinstance(found, str):
             columns.append(found[0])
@@ -125,6 +128,8 @@ def _find_label(cells: Cells, label: str | bool | None, spoken_for: Collection[i
         return index
     for index, name in enumerate(cells.names):
         if name.casefold() in ("label", "class") and index not in spoken_for:
+            if rules > 1 and names_single_rows(name, cells.columns[index]):
+                continue
             if rules == 1 or not is_measurement(cells.columns[index], chosen=False):
                 return index
             notify(f"The column {name!r} holds a measurement, so it isn't taken for classes.")

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from fmrun.data.messages import MOST_LISTED
 from fmrun.data.tables.column import TRUTH, Column
-from fmrun.data.tables.dates import order_of, read_days
-from fmrun.data.tables.distinct import Distinct
-from fmrun.data.tables.numerals import parse_numbers, without_affixes
+from fmrun.data.tables.dates import needs_order, order_of, read_days
+from fmrun.data.tables.distinct import Distinct, matches
+from fmrun.data.tables.numerals import SPACED_THOUSANDS, parse_numbers, without_affixes
 from fmrun.errors import UserError
 
 UNREADABLE = np.inf  # no cell has this value, and NaN is taken: it marks an empty one
@@ -23,13 +23,18 @@ def number_values(column: Column, distinct: Distinct, decimal_comma: bool, thous
     values = np.full(len(distinct.cells), np.nan)
     filled = ~distinct.is_no_value
     cells = without_affixes(distinct.cells.filter(filled), column.prefix, column.suffix)
+    thousands = thousands or bool(matches(cells, SPACED_THOUSANDS).any())
     values[filled] = _or_unreadable(parse_numbers(cells, decimal_comma, thousands))
     return values
 
 
 def date_values(column: Column, distinct: Distinct) -> np.ndarray:
-    days = read_days(distinct.cells, order_of(column.date_format), column.utc_offset)
-    return np.where(distinct.is_no_value, np.nan, _or_unreadable(days))
+    """Day and month are in the column's own order. If it has none, they are in the only order that fits every cell."""
+    order, filled = order_of(column.date_format), ~distinct.is_no_value
+    if order is None and needs_order(distinct.cells):
+        fitting = [order for order in ("dmy", "mdy") if np.isfinite(read_days(distinct.cells, order)[filled]).all()]
+        order = fitting[0] if len(fitting) == 1 else None
+    return np.where(filled, _or_unreadable(read_days(distinct.cells, order, column.utc_offset)), np.nan)
 
 
 def category_values(column: Column, distinct: Distinct, is_csv: bool) -> np.ndarray:
