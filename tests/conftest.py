@@ -4,6 +4,7 @@ import os
 import pytest
 import torch
 from hypothesis import settings
+from PIL import Image
 
 if not os.environ.get("FMRUN_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons and two-process tests are about the CPU
@@ -27,6 +28,13 @@ def isolated(tmp_path_factory):
 def imports_are_not_garbage():
     """Or each job of a sweep would search a million imported objects for it."""
     gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def blank_scatters(request, monkeypatch):
+    """They take a third of a tiny run. The plots' own tests and the manual's still draw them."""
+    if "test_docs" not in request.node.nodeid:
+        monkeypatch.setattr("fmrun.modalities.points.draw_points", lambda path, *_: Image.new("L", (9, 9)).save(path))
 
 
 @pytest.fixture(autouse=True)

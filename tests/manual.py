@@ -37,6 +37,9 @@ def reduced(words):
     if "resume" in values:
         return [command, *(f"{key}={value}" for key, value in (values | {"steps": 3}).items())]
     values |= BRIEFLY.get(command, {})
+    curves = ["nfe"] if command == "eval" else ["eval.nfe"] if "eval" in values.get("then", "") else []
+    if "samples" not in values and "distill" not in values:
+        values = dict.fromkeys(curves, 2) | values
     for stage in re.findall(r"\w+", values.get("then", "")):
         values |= {f"{stage}.{key}": value for key, value in BRIEFLY[stage].items()}
     if "architecture.size" in values:

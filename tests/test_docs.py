@@ -42,13 +42,16 @@ def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, t
     np.save("points.npy", points)
     np.save("drawn.npy", PICTURES)
     Path("penguins.csv").write_text("mass,bill,species\n" + "".join(f"{a},{b},{a > 0}\n" for a, b in points))
+    Path("gaps.csv").write_text("mass,bill\n0.5,\n,1\n")
+    Path("simulations.csv").write_text("theta,u,v\n" + "".join(f"{a},{b},{a * b}\n" for a, b in points))
+    Path("observed.csv").write_text("u,v\n0.1,0.2\n")
 
 
 def carry_out(words):
     line = " ".join(words)
     words = [word.replace("FILE_OR_FOLDER", "drawn.npy").replace("=DIR", "=outputs") for word in reduced(words)]
     words += ["dataset.path=cifar-10-batches-py"] * ("dataset=cifar10" in line)
-    words += ["features=raw"] * ("samples=" in line) + ["nfe=1"] * ("features=" in line)
+    words += ["features=raw"] * ("samples=" in line)
     if "=RUN" in line:
         number, settings = next(found for found in enumerate(RUNS.items()) if found[1][0] in line)
         if not Path(f"run{number}").exists():
@@ -65,6 +68,9 @@ def test_commands_run(page, desk):
             assert settings_of(*(word for word in reduced(words) if word != "-m"))["seed"] == 2
         else:
             carry_out(words)
+    if page.name == "tables.md":
+        exec(*blocks(page, "python"), names := {})
+        assert names["filled"].shape == (2, 3) and names["filled"].notna().all(axis=None)
 
 
 EXPERIMENTS = {

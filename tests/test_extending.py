@@ -38,6 +38,15 @@ class Volumes(nn.Module):
         volume = self.first(x).view(len(x), -1).view(len(x), 1, 4, *x.shape[2:])
         return self.last(self.second(volume).view(len(x), -1)).view(x.shape)
 
+class Filed(Condition):
+    inputs = {"vector_width": 1}
+    def __init__(self, path, weights: list[float], mean=0.0):
+        self.path, self.mean = path, mean
+    def fit(self, data, device):
+        return {"mean": np.load(self.path).mean()}
+    def of_examples(self, data, device):
+        return Values.of(vector=np.load(self.path) - self.mean)
+
 class TopRow(Condition):
     inputs = {"channels": 1}
     def of_examples(self, data, device):
@@ -53,6 +62,8 @@ def desk(tmp_path, monkeypatch):
     files["more.py"] = MORE
     for group, name in (("architecture", "Normalised"), ("architecture", "Volumes"), ("condition", "TopRow")):
         files[f"choices/{group}/{name.lower()}.yaml"] = f"name: {name.lower()}\n_target_: more.{name}\n"
+    files["choices/condition/filed.yaml"] = "name: filed\n_target_: more.Filed\npath: ???\nweights: []\n"
+    files["pairs.txt"] = "1 2\n3 4\n"
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
@@ -145,3 +156,21 @@ def test_a_network_with_3d_kernels_and_views_trains(fmrun, pictures):
     words = ["dataset=folder", f"dataset.path={pictures}", "source=folder", f"source.path={pictures}"]
     out = fmrun("train", *OWN, *words, "architecture=volumes", "steps=2", "batch_size=4")
     assert library.load(out, trust=True).sample(2, 2).shape == (2, 8, 12, 3)
+
+
+def test_what_a_part_could_get_silently_wrong_is_refused(fmrun, refused, tmp_path):
+    np.save("x.npy", np.random.default_rng(0).normal(size=(60, 2)))
+    words = ["train", *OWN, "dataset=array", "dataset.path=x.npy", "condition=filed", f"condition.path={tmp_path}/c.npy"]
+    np.save("c.npy", np.ones((50, 1)))
+    assert "50 rows for 60 examples" in refused(*words)
+    np.save("c.npy", np.arange(60.0)[:, None])
+    out = fmrun(*words, "condition.weights=[1,0.5]", "steps=1")
+    assert stored(out)["spec"]["condition"]["mean"] == 29.5
+    assert "would reveal condition.path" in refused("export", f"ckpt={out}", "trust=true")
+    np.save("c.npy", -np.arange(60.0)[:, None])
+    assert "other data" in refused("train", f"resume={out}", "steps=2", "trust=true")
+
+    chain = ["train", *OWN, "condition=radius", "then=[sample]"]
+    assert "cases of shape [2]" in refused(*chain, "sample.given=pairs.txt")
+    assert "takes no interval" in refused(*chain, "sample.guider=rescaled", "sample.guidance_interval=[0,0.5]")
+    assert "can't be swept" in refused("train", *OWN, "-m", "condition=none,[class,radius]")

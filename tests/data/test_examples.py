@@ -10,14 +10,15 @@ from fmrun.data.array import read_array
 from fmrun.data.codecs import Standardize
 from fmrun.data.tables.table import read_table
 from fmrun.errors import UserError
-from fmrun.modalities import Fields, Pictures, Table
+from fmrun.modalities import Fields, Pictures
+from fmrun.modalities.scaled_table import ScaledTable
 from fmrun.model.examples import read_examples
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 8, 6, 3), np.uint8)
 
 
 def table_of(columns):
-    return Table(Standardize(0, 1, columns).state())
+    return ScaledTable(Standardize(0, 1, columns).state())
 
 
 @pytest.mark.parametrize(

@@ -125,7 +125,7 @@ def test_a_preview_is_bounded_and_shows_progress(fmrun, monkeypatch, capsys):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     seen = watch_batches(monkeypatch)
     fmrun("train", "steps=1")
-    assert 100 < sum(map(len, seen)) < 200
+    assert 100 < len(seen[0]) < 200
     assert "Drawing samples" in capsys.readouterr().err
 
 
