@@ -73,6 +73,7 @@ SAVERS = {
     "american.csv": lambda frame, path: dates_as(frame, "%b %d, %Y", "%m/%d/%y %I:%M:%S %p").to_csv(
         path, sep="\t", index=False, na_rep="null"
     ),
+    "digits.csv": lambda frame, path: dates_as(frame, "%Y%m%d", "%Y/%m/%d %H:%M:%S").to_csv(path),
     "floats.csv": lambda frame, path: frame.astype({"count": float}).to_csv(path, index=False, na_rep="?"),
     "yes.csv": lambda frame, path: frame.assign(paid=frame.paid.map({True: "YES", False: "no"})).to_csv(path),
     "dollars.csv": lambda frame, path: frame.assign(

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.compute import ExtractRegexOptions, call_function
 
-from fmrun.data.tables.distinct import Distinct, matches
+from fmrun.data.tables.distinct import Distinct, matches, replaced
 
 DAY = 86_400  # seconds
 MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -21,6 +21,7 @@ DATE = (
     r"(?:(?P<joint>T|,? )(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?P<fraction>\.\d+)?)?"
     r"(?P<half> ?[AP]M)?(?P<zone> ?(?:Z|UTC|GMT|[+-]\d\d(?::?\d\d)?))?)?$"
 )
+COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(?:\.0)?$"  # 20241231
 LIKE_A_VERSION = r"^(\d\.\d+\.\d\d?|\d\d\.\d\.\d\d?|\d\d?\W\d+\W\d)$"
 LAYOUTS = ("ymd", "dmy", "mdy")
 YMD, DMY, MDY = range(3)
@@ -42,7 +43,8 @@ class Dates:
 
     @cached_property
     def _parts(self) -> dict[str, Distinct]:
-        found = call_function("extract_regex", [self.cells], ExtractRegexOptions(DATE))
+        cells = replaced(self.cells, COMPACT, r"\1-\2-\3")
+        found = call_function("extract_regex", [cells], ExtractRegexOptions(DATE))
         return {field.name: Distinct.of(part) for field, part in zip(found.type, found.flatten(), strict=True)}
 
     def _each(self, part: str, meaning: Callable[[str], object]) -> np.ndarray:
@@ -79,6 +81,8 @@ class Dates:
 
     def spelling(self, order: str) -> tuple[str, int]:
         """The format of the first of the most detailed cells, and the minutes by which its zone is ahead of UTC."""
+        if matches(self.cells, COMPACT).all():
+            return "%Y%m%d", 0
         layouts = self._layouts(order)
         detail = sum(self._each(part, len) for part in ("minute", "second", "fraction"))
         # A format that shows the order is preferred, since other files of this table are read by it.

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from fmrun.data.tables.cells import Cells
 from fmrun.data.tables.column import BOOLEANS, TRUTH, Column
-from fmrun.data.tables.dates import Dates, date_step, is_date, needs_order, read_days
+from fmrun.data.tables.dates import COMPACT, Dates, date_step, is_date, needs_order, read_days
 from fmrun.data.tables.distinct import Distinct, matches
 from fmrun.data.tables.identifiers import FEW, MOST_CATEGORIES, is_named_as_identifier, why_not_whole, why_not_words
 from fmrun.data.tables.numerals import (
@@ -73,9 +73,11 @@ class Reading:
         """number, date, boolean or category, by the look of the cells. Reading them then refuses any strays."""
         if self.chosen:
             return {"whole": "number", "dmy": "date", "mdy": "date"}.get(self.chosen, self.chosen)
+        cells = self.distinct.cells
+        if self._share(matches(cells, COMPACT)) == 1 and not is_named_as_identifier(self.name, len(cells)):
+            return "date"
         if not self.is_text:
             return "number"
-        cells = self.distinct.cells
         if self._are_most(is_number(cells)):
             return "category" if self._are_codes() else "number"
         if self._are_most(is_date(cells)):
@@ -172,7 +174,7 @@ class Reading:
         some = np.flatnonzero(filled)[:: 1 + len(filled) // 10_000]
         date_format, utc_offset = Dates(distinct.cells.take(some)).spelling(order)
         days = read_days(distinct.cells, order, utc_offset) if utc_offset else days
-        step, empty = date_step(days[filled]), distinct.commonest(~filled)
+        step, empty = date_step(days[filled]), distinct.commonest(~filled) if self.is_text else ""
         column = Column(self.name, "date", (), step, empty, date_format=date_format, utc_offset=utc_offset)
         return column, days[distinct.places]
 

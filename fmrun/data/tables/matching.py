@@ -43,16 +43,17 @@ def read_cases(source: "Path | pd.DataFrame", columns: Sequence[Column], decimal
     x, as_typed = np.full((len(cells.row_numbers), len(columns)), np.nan), {}
     for index, distinct in found.items():
         column, text = columns[index], cells.columns[places[index]]
+        is_text = pa.types.is_string(text.type)
         if column.categories:
             values = category_values(column, distinct, cells.is_csv)
             fault, remedy = "the model has never seen", f"Choose from: {listed(column.categories)}. Or empty them."
         elif column.kind == "date":
             values = date_values(column, distinct)
-            if order_of(column.date_format) or not needs_order(distinct.cells):  # else one row alone may be ambiguous
+            # Without an order in the schema, some of these cells could not be read again apart from the rest.
+            if is_text and (order_of(column.date_format) or not needs_order(distinct.cells)):
                 as_typed[index] = text
             fault, remedy = "aren't dates, or are ambiguous", "Write them as 2024-12-31, or empty them."
         else:
-            is_text = pa.types.is_string(text.type)
             values = number_values(column, distinct, is_text and decimal_comma, thousands)
             fault, remedy = "aren't finite numbers", "Write plain numbers such as -1234.5, or empty them."
             if is_text and not decimal_comma and (matches(distinct.cells, PLAIN) | distinct.is_no_value).all():
