@@ -201,7 +201,7 @@ def test_reflow_refuses_data_that_it_would_ignore(fmrun, refused, trained):
 
 
 def test_names_in_lists_are_literal(fmrun):
-    columns = {"Length (mm)": normal(60), "größe [m], net": np.arange(60.0), "1e3": normal(61)[1:] ** 2}
+    columns = {"Length (mm)": normal(60), "größe [m], net": np.arange(60) / 2, "1e3": normal(61)[1:] ** 2}
     write_table("t.csv", **columns, label=["été", "猫", "1.10", "null"] * 15)
     chosen = "dataset.columns=[Length (mm),'größe [m], net', 1e3]"
     model = fmrun("train", "dataset=table", "dataset.path=t.csv", chosen, "condition=class", *BRIEF)
