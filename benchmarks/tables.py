@@ -119,7 +119,7 @@ def main():
     parser.add_argument("tables", nargs="*", default=list(inputs.TABLES))
     sides = ["real", "fmrun", "ctgan", "tvae", "forest"]
     parser.add_argument("--sides", nargs="+", choices=["real", "fmrun", *PEERS], default=sides)
-    parser.add_argument("--train", nargs="*", default=["minutes=2"], help="options of fmrun train")
+    parser.add_argument("--train", nargs="*", default=[], help="options of fmrun train")
     parser.add_argument("--sample", nargs="*", default=[], help="options of fmrun sample")
     parser.add_argument("--limit", type=int, default=3600, help="seconds after which a peer is unfinished")
     arguments = parser.parse_args()

@@ -2,3 +2,4 @@
 defaults:
   - /source@dataset: table
   - override /architecture: resnet
+  - override /time: late

@@ -1,5 +1,6 @@
 """A table as it is: numbers, whole numbers, dates, categories and empty cells."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -98,7 +99,9 @@ class Table(ScaledTable):
         return self.coding.intervals(data.x), encode
 
     def defaults(self, data: Dataset) -> dict[str, Any]:
-        return {}
+        """About 50 passes, after which a small table starts to be memorised, and fewer from 40,000 rows on."""
+        root = math.sqrt(len(data.train))
+        return {"steps": min(round(20 * root), 20_000), "batch_size": min(2 ** round(math.log2(2.5 * root)), 512)}
 
     def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:
         return super().reader_options(shape) | {"types": {column.name: column.kind for column in self.schema.columns}}
