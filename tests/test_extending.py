@@ -160,7 +160,14 @@ def test_a_network_with_3d_kernels_and_views_trains(fmrun, pictures):
 
 def test_what_a_part_could_get_silently_wrong_is_refused(fmrun, refused, tmp_path):
     np.save("x.npy", np.random.default_rng(0).normal(size=(60, 2)))
-    words = ["train", *OWN, "dataset=array", "dataset.path=x.npy", "condition=filed", f"condition.path={tmp_path}/c.npy"]
+    words = [
+        "train",
+        *OWN,
+        "dataset=array",
+        "dataset.path=x.npy",
+        "condition=filed",
+        f"condition.path={tmp_path}/c.npy",
+    ]
     np.save("c.npy", np.ones((50, 1)))
     assert "50 rows for 60 examples" in refused(*words)
     np.save("c.npy", np.arange(60.0)[:, None])

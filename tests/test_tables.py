@@ -24,7 +24,9 @@ def birds(n=1500):
         {
             "ring_id": [f"R{number:05}" for number in range(n)],
             "species": species,
-            "mass": pd.Series(random.normal(3700 + 1500 * (species == "Gentoo"), 300).round(), dtype="Int64").where(weighed),
+            "mass": pd.Series(random.normal(3700 + 1500 * (species == "Gentoo"), 300).round(), dtype="Int64").where(
+                weighed
+            ),
             "price": random.lognormal(0, 1, n).round(2) * (random.random(n) < 0.3),
             "year": random.choice([2007, 2008, 2009], n),
             "banded": random.choice(["yes", "no"], n),

@@ -1,6 +1,6 @@
 # Your own CSV or Parquet table: numbers, categories, booleans, dates and empty cells.
 name: table
-_target_: fmrun.data.tables.table.read_table
+_target_: fmrun.data.table.read_table
 path: ???
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
 label: null  # the column of classes; null takes one called label or class, unless it holds a measurement; false takes none

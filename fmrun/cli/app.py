@@ -16,9 +16,10 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from fmrun.cli import cluster
-from fmrun.cli.arguments import Arguments, unquote
+from fmrun.cli.arguments import Arguments
 from fmrun.cli.configs import register
 from fmrun.cli.mistakes import refuse_shadowing, shorten
+from fmrun.cli.quoting import unquote
 from fmrun.cli.resume import stored_config
 from fmrun.cli.sweep import Sweep
 from fmrun.cli.task import Task, register_resolvers

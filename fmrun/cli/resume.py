@@ -5,7 +5,8 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
-from fmrun.cli.arguments import Arguments, escape, unquote
+from fmrun.cli.arguments import Arguments
+from fmrun.cli.quoting import escape, unquote
 from fmrun.errors import require
 from fmrun.model.trust import refuse_code
 from fmrun.runs import folder

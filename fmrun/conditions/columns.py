@@ -120,8 +120,8 @@ class Columns(Condition):
         ):
             if wrong.any():
                 raise UserError(
-                    f"This model is given just {listed(names[self.named])}, and given= {problem} {listed(names[wrong])}. "
-                    "For any subset of the columns, train without condition.columns."
+                    f"This model is given just {listed(names[self.named])}, and given= {problem} "
+                    f"{listed(names[wrong])}. For any subset of the columns, train without condition.columns."
                 )
 
     def values(self, x: np.ndarray, masks: Any, varying_over: int = 0) -> Values:

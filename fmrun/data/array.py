@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fmrun.data.assembly import assemble, check_holdout, number_classes, split
+from fmrun.data.assembly import assemble, check_holdout, split
 from fmrun.data.chunks import checksum, chunks, map_array
+from fmrun.data.classes import number_classes
 from fmrun.data.dataset import Dataset
 from fmrun.data.layouts import arrange, is_pictures
 from fmrun.data.messages import listed, notify
@@ -42,7 +43,7 @@ def with_paired(data: Dataset, file: Path) -> Dataset:
 def read_vectors(file: Path) -> np.ndarray:
     """What examples are conditioned on: `c` of an .npz file, or else the whole of an array or a table."""
     if file.suffix.lower() not in (".npy", ".npz"):
-        from fmrun.data.tables.table import read_table  # brings in pyarrow
+        from fmrun.data.table import read_table  # brings in pyarrow
 
         return read_table(str(file), holdout=0, label=False, rules=1).x  # every column, as plain numbers
     vectors = _paired(file)

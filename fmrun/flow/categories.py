@@ -16,7 +16,7 @@ ONE_HOT = 3.0  # at this scale a category shows through the noise about as early
 
 @dataclass(frozen=True, eq=False)
 class CategoricalFlow(Flow):
-    """There the network gives logits, trained by cross-entropy. Their softmax is the mean of x1, and so of any target."""
+    """There the network gives logits, trained by cross-entropy. Their softmax, the mean of x1, gives any target."""
 
     sizes: tuple[int, ...] = ()  # of each category
 

@@ -75,7 +75,8 @@ class Table(ScaledTable):
         require(
             not discrete,
             f"There is no density for {listed(list(dict.fromkeys(discrete)))}: categories, empty cells and numbers "
-            "with few values or with spikes have probabilities. Leave those columns out, or give them with condition.columns.",
+            "with few values or with spikes have probabilities. Leave those columns out, or give them "
+            "with condition.columns.",
         )
         return torch.from_numpy(np.sum([coding.ranks[index].log_slope(x[:, index].numpy()) for index in columns], 0))
 
@@ -99,7 +100,7 @@ class Table(ScaledTable):
         return self.coding.intervals(data.x), encode
 
     def defaults(self, data: Dataset) -> dict[str, Any]:
-        """About 50 passes, after which a small table starts to be memorised, and fewer from 40,000 rows on."""
+        """About 50 passes, and fewer from 40,000 rows on. With many more, a small table is memorised."""
         root = math.sqrt(len(data.train))
         return {"steps": min(round(20 * root), 20_000), "batch_size": min(2 ** round(math.log2(2.5 * root)), 512)}
 

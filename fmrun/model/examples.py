@@ -8,7 +8,8 @@ import numpy as np
 
 from fmrun.conditions import Request
 from fmrun.data.array import read_values, with_paired
-from fmrun.data.assembly import assemble, number_classes
+from fmrun.data.assembly import assemble
+from fmrun.data.classes import number_classes
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import options_under
 from fmrun.errors import UserError, require

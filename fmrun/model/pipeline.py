@@ -88,7 +88,7 @@ class Pipeline:
         progress: Progress | None = None,
         trajectory: bool = False,
     ) -> Iterator[Collected]:
-        """What `collect` makes of each batch, in order. The processes of a `world` share the work, and all get it all."""
+        """What `collect` makes of each batch, in order. A `world`'s processes share the work, and all get it all."""
         parts = (indices[start : start + self.batch_size] for start in range(0, len(indices), self.batch_size))
 
         def work(part: range) -> tuple[int, Collected]:

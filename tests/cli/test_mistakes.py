@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from fmrun.cli.arguments import quote_text
+from fmrun.cli.arguments import Arguments
 from fmrun.cli.main import run
+from fmrun.cli.quoting import quote_text
 from fmrun.settings import COMMANDS
 from tests.commands import TINY, samples
 
@@ -101,8 +102,23 @@ def test_awkward_paths(fmrun, tmp_path, monkeypatch):
 
 @given(st.text(" ab\\${}'\",=()é", min_size=1).map(lambda text: f"a{text}"))
 def test_text_survives_hydra(text):
-    (override,) = OverridesParser.create().parse_overrides([f"prompt={quote_text('prompt', text, False)}"])
+    (override,) = OverridesParser.create().parse_overrides([f"prompt={quote_text(text, False)}"])
     assert OmegaConf.create({"prompt": override.value()}).prompt == text
+
+
+@pytest.mark.parametrize(
+    ("word", "expected"),
+    [
+        ("dataset.columns=[a b,c],null", "dataset.columns=['a b','c'],null"),
+        ("sample.label=[1,2],3", "sample.label=['1','2'],'3'"),
+        ("sample.prompt=red, round", "sample.prompt='red, round'"),
+        ("interpolant.a=1-t,cos(t)", "interpolant.a='1-t','cos(t)'"),
+        ("objective.a=1,2", "objective.a=1,2"),
+        ("objective.weights=[1,0.5]", "objective.weights=[1,0.5]"),
+    ],
+)
+def test_a_sweep_quotes_only_what_is_text(word, expected):
+    assert Arguments.parse(["-m", word]).for_hydra("train") == [expected]
 
 
 def test_help_needs_neither_torch_nor_hydra():

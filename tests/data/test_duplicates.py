@@ -7,7 +7,7 @@ from PIL import Image
 from fmrun.data.array import read_array
 from fmrun.data.assembly import held_out_rows
 from fmrun.data.images.folder import read_folder
-from fmrun.data.tables.table import read_table
+from fmrun.data.table import read_table
 
 RANDOM = np.random.default_rng(0)
 COPIES = RANDOM.permutation(np.repeat(np.arange(40), 5))

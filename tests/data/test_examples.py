@@ -8,7 +8,7 @@ from pyarrow import parquet
 from fmrun.data import messages
 from fmrun.data.array import read_array
 from fmrun.data.codecs import Standardize
-from fmrun.data.tables.table import read_table
+from fmrun.data.table import read_table
 from fmrun.errors import UserError
 from fmrun.modalities import Fields, Pictures
 from fmrun.modalities.scaled_table import ScaledTable

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pyarrow import parquet
 
+from fmrun.data.table import read_table
 from fmrun.data.tables.numerals import parse_numbers
-from fmrun.data.tables.table import read_table
 from fmrun.errors import UserError
 
 CLEAN = "mass,size,label\n1.5,-20,b\n0.25,3000,a\n7,4.5,b\n"

@@ -5,8 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fmrun.data.table import read_table
 from fmrun.data.tables.schema import Column, Schema
-from fmrun.data.tables.table import read_table
 from fmrun.errors import UserError
 
 NAN = np.nan

@@ -8,7 +8,7 @@ import pytest
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from fmrun.cli.arguments import Arguments
-from fmrun.data.tables.table import read_table
+from fmrun.data.table import read_table
 from fmrun.errors import UserError
 from fmrun.options import build
 

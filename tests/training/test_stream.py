@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 
 
 def numbered(n, offset=0):
-    return Examples(offset + np.arange(n, dtype=np.float32)[:, None], np.arange(n), lambda x: x)
+    return Examples(offset + np.arange(n, dtype=np.float32)[:, None], np.arange(n), lambda x, uniform: x)
 
 
 def take(steps, n=16, first=0, rank=0, size=1, ahead=False, **changes):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fmrun.data.assembly import number_classes
+from fmrun.data.classes import number_classes
 from fmrun.data.images.listing import path_key, picture_paths
 from fmrun.data.messages import listed, notify, printable
 from fmrun.data.tables.spreadsheet import read_lines

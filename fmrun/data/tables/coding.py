@@ -53,7 +53,11 @@ class Coding:
 
     def state(self) -> dict[str, Any]:
         ranks = [[index, each.state()] for index, each in self.ranks.items()]
-        return {"ranks": ranks, "levels": [[index, values.tolist()] for index, values in self.levels.items()], "incomplete": self.incomplete}
+        return {
+            "ranks": ranks,
+            "levels": [[index, values.tolist()] for index, values in self.levels.items()],
+            "incomplete": self.incomplete,
+        }
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from fmrun.data.assembly import number_classes
+from fmrun.data.classes import number_classes
 from fmrun.data.messages import listed, notify
 from fmrun.data.tables.cells import Cells
 from fmrun.data.tables.distinct import Distinct
