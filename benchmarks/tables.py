@@ -2,7 +2,7 @@
 
 AUC is how well boosted trees tell samples from held-out rows, and 0.5 is perfect. Closeness is the share of samples
 whose nearest real row is a training row. Chance is the training rows' share of the table, and copies score 1.
-Seconds are whole processes, of training and sampling.
+Seconds are whole processes, of training and sampling. A CSV of your own must have no numeric identifiers.
 """
 
 import argparse

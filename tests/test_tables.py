@@ -78,7 +78,7 @@ def test_a_mixed_table_is_scored_wherever_its_rows_are(fmrun, refused, any_subse
     birds()[::-1].iloc[:300, ::-1].to_csv("turned.csv", index=False)
     words = [f"ckpt={any_subset}", "samples=turned.csv"]
     assert "Samples are copies" in " ".join(read_json(fmrun("eval", *words) / "eval.json")["findings"])
-    assert "no density for price, species" in refused("likelihood", f"ckpt={any_subset}", "data=turned.csv")
+    assert "no density for mass, species" in refused("likelihood", f"ckpt={any_subset}", "data=turned.csv")
 
 
 @pytest.mark.parametrize(

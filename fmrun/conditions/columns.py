@@ -128,6 +128,8 @@ class Columns(Condition):
         """`masks(keys)` says for each cell whether it is given, and whether it is known to be empty or filled."""
         coding = self.table.coding
         slots, empty, flags = coding.middles(x), np.isnan(x), len(coding.ranks) + len(coding.levels)
+        for slot, ranks in enumerate(coding.ranks.values()):  # beyond the training rows, the network knows nothing
+            slots[:, slot].clamp_(ranks.z[0], ranks.z[-1])
         regression = self.regression and Regression(self.regression)
 
         def lookup(keys: np.ndarray) -> Cond:

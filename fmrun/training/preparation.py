@@ -69,9 +69,10 @@ def reader_options(options: Options, settings: TrainSettings, earlier: Options |
     still_open = [key for key in ("label", "columns") if options.get(key, "") is None]
     if earlier:
         return options | {key: earlier["dataset"].get(key) for key in still_open}
-    # With no use for classes, a column that happens to be called `label` is modelled as any other.
+    # A column called `label` is modelled as any other, unless a source or another codec may have no place for it.
+    usual = settings.source["name"] == "gaussian" and settings.codec["name"] == "dataset"
     has_classes = "label" in build("condition", settings.condition).accepts
-    return options | {"label": False} if "label" in still_open and not has_classes else options
+    return options | {"label": False} if "label" in still_open and usual and not has_classes else options
 
 
 def fitted(

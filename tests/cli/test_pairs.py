@@ -41,6 +41,9 @@ def due_refusals(choices):
     independent_noise = source == "gaussian" and choices["coupling"] == "independent"
     noisy_path = choices["interpolant"] in ("bridge", "custom")
     rules = {
+        "needs a table": choices["codec"] == "scaled" and {dataset, source} - {"table", "gaussian"},
+        "needs dataset=table": condition == "columns" and (dataset != "table" or choices["codec"] != "dataset"),
+        "needs a vector": condition == "paired" and dataset != "array",
         "needs images": dataset in POINTS and network in ("unet", "dit", "mmdit", "diffusers"),
         "needs pictures": latent and bool({dataset, source} & POINTS),
         "needs labels": condition == "class" and dataset in UNLABELLED,
@@ -61,7 +64,7 @@ def small(tmp_path_factory, pictures, tiny_text_encoder, tiny_autoencoder):
     folder, values = tmp_path_factory.mktemp("data"), np.random.default_rng(0).normal(size=(30, 2))
     write_idx_files(folder, "")
     write_cifar_files(folder)
-    np.savez(folder / "x.npz", x=values, y=np.arange(30) % 2)
+    np.savez(folder / "x.npz", x=values, y=np.arange(30) % 2, c=values[:, :1])
     (folder / "x.csv").write_text("a,b,label\n" + "".join(f"{a},{b},{a > 0}\n" for a, b in values))
     data = {name: {"size": 30} for name in ("moons", "gaussians8", "checkerboard", "scurve", "gmm")}
     data |= {name: {"path": str(folder)} for name in ("mnist", "fashion_mnist", "cifar10")}
@@ -76,7 +79,13 @@ def small(tmp_path_factory, pictures, tiny_text_encoder, tiny_autoencoder):
         "source": data,
         "codec": {"vae": {"model": str(tiny_autoencoder)}},
         "condition": {"text": {"encoder": str(tiny_text_encoder)}},
-        "architecture": {"mlp": {"width": 8}, "unet": {"width": 4}, "dit": transformer, "mmdit": transformer},
+        "architecture": {
+            "mlp": {"width": 8},
+            "resnet": {"width": 8},
+            "unet": {"width": 4},
+            "dit": transformer,
+            "mmdit": transformer,
+        },
         "interpolant": {"custom": {"a": "1 - t^2", "b": "t", "g": "t * (1 - t)"}},
         "solver": {"dopri5": {"tolerance": 0.5}},
     }

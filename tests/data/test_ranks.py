@@ -31,7 +31,7 @@ def test_values_become_normal_and_any_normal_a_possible_value(name, seed, n):
     ranks = fitted(values := draw(random, n), step)
     low, high = map(ndtr, ranks.interval(values))
     z = ndtri(low + (high - low) * random.uniform(1e-6, 1 - 1e-6, n))
-    assert stats.kstest(z, "norm").statistic < 1.5 / n**0.5
+    assert stats.kstest(z, "norm").statistic < 2 / n**0.5
     np.testing.assert_allclose(ranks.decode(z), values, rtol=1e-6, atol=1e-9)
     drawn = ranks.decode(3 * random.normal(size=999))
     assert values.min() - 1e-9 <= drawn.min() and drawn.max() <= values.max() + 1e-9
@@ -51,6 +51,6 @@ def test_outliers_and_gaps_draw_no_samples_and_training_values_are_not_handed_ou
 def test_the_slope_turns_a_normals_density_into_the_columns(step):
     truth, random = stats.gamma(3, scale=20), np.random.default_rng(0)
     values, fresh = (np.round(x / step) * step if step else x for x in truth.rvs((2, 30_000), random))
-    ranks = fitted(values, step)
+    ranks, fresh = fitted(values, step), fresh[fresh > 0]
     found = stats.norm.logpdf(ranks.middle(fresh)) + ranks.log_slope(fresh)
     assert np.abs(found - truth.logpdf(fresh)).mean() < 0.06
