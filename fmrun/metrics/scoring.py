@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fmrun.data.codecs import Standardize
+from fmrun.data.codecs import Standardize, float32_holds
 from fmrun.data.dataset import Dataset
 from fmrun.metrics.extractor import Extractor
 from fmrun.metrics.suites import Suite
@@ -44,6 +44,12 @@ def with_empty_cells(data: Dataset) -> Extractor:
     x = data.x[data.shuffled()[: max(9, VALUES_PER_BATCH // data.x.shape[1])]]
     x = np.where(np.isnan(x).all(0), 0, x)
     centre, deviation = np.nanmedian(x, 0), np.nanstd(x, 0)
-    scale = np.where(deviation > 0, deviation, np.abs(centre).clip(min=1))
+    scale = np.where(np.nanmax(x, 0) > np.nanmin(x, 0), deviation, np.abs(centre).clip(min=1))
     shift, unit, empty = map(torch.from_numpy, (centre, scale, (np.nanmin(x, 0) - centre) / scale - 1))
-    return raw_values(data, "standardised per column", lambda x: torch.where(x.isnan(), empty, (x - shift) / unit))
+    fits_float32 = torch.tensor([float32_holds(*column) for column in zip(centre, scale, strict=True)])
+
+    def convert(x: Tensor) -> Tensor:
+        x = torch.where(fits_float32, x.float(), x)  # or a classifier would tell 0.1 from its float32
+        return torch.where(x.isnan(), empty, (x - shift) / unit)
+
+    return raw_values(data, "standardised per column", convert)

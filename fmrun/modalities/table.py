@@ -102,7 +102,10 @@ class Table(ScaledTable):
     def defaults(self, data: Dataset) -> dict[str, Any]:
         """About 50 passes, and fewer from 40,000 rows on. With many more, a small table is memorised."""
         root = math.sqrt(len(data.train))
-        return {"steps": min(round(20 * root), 20_000), "batch_size": min(2 ** round(math.log2(2.5 * root)), 512)}
+        budget = {"steps": min(round(20 * root), 20_000), "batch_size": min(2 ** round(math.log2(2.5 * root)), 512)}
+        # Waves resolve tight relations between numbers. It takes many rows to learn them, and they widen the input.
+        is_long_and_narrow = len(data.train) >= 25_000 and len(self.coding.slot_of_coordinate) <= 64
+        return budget | ({"architecture": {"octaves": 5}} if is_long_and_narrow else {})
 
     def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:
         return super().reader_options(shape) | {"types": {column.name: column.kind for column in self.schema.columns}}
