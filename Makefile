@@ -33,10 +33,14 @@ $(BIN)/python:
 bench: .venv/.installed-dev bench-tables
 	$(BIN)/python -m benchmarks.coupling $(COLOUR)
 	$(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.optimizer
 	$(BIN)/python -m benchmarks.points
 	$(BIN)/python -m benchmarks.sampling $(FASHION)
 	$(BIN)/python -m benchmarks.race fashion_mnist "$(FASHION)"
 	$(BIN)/python -m benchmarks.race $(if $(COLOUR),folder,cifar10) "$(COLOUR)"
+	$(BIN)/python -m benchmarks.budgets ladder $(if $(COLOUR),folder,cifar10) "$(COLOUR)"
+	$(BIN)/python -m benchmarks.budgets few fashion_mnist "$(FASHION)"
+	$(BIN)/python -m benchmarks.budgets fine-tuning fashion_mnist "$(FASHION)"
 
 bench-tables: .venv/.installed-dev peers
 	$(BIN)/python -m benchmarks.tables

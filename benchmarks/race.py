@@ -1,68 +1,57 @@
 """Time to TorchCFM's quality on pictures: python -m benchmarks.race DATASET PATH [STEPS...].
 
-Each side uses its own recipe. fmrun's whole process is timed for each budget, where `null` is its default.
+Each side uses its own recipe, and 20 network passes a sample. fmrun's whole process is timed for each budget.
 The peer's time is its median step, measured now, times the steps of the full run that `benchmarks.rival` caches.
+A run counts if neither distance is above the peer's, and it has 95% of the peer's recall.
 """
 
 import sys
 import tempfile
 from statistics import median
 
-import torch
-
 import fmrun
 from benchmarks import rival
 from benchmarks.harness import FMRUN, execute, header, row, spread
-from benchmarks.quality import Scorer
+from benchmarks.quality import Judges
 from benchmarks.training import REDUCED, peer_steps
 from fmrun.files import cache_folder
-from fmrun.hardware import default_device, keep_freed_memory
-from fmrun.metrics.distances import frechet_distance
-from fmrun.metrics.features import load_extractor
-from fmrun.modalities import scoring_of
+from fmrun.hardware import keep_freed_memory
 
-DETAIL_SAMPLES, DETAIL_SIDE = 500, 84
+WEIGHT, LEAST_RECALL = 1.5, 0.95
 
 
-def detail_scorer(data):
-    """A second opinion from DINOv2, which minds texture and edges more than the classifier does."""
-    embed = load_extractor("dinov2-small", scoring_of(data), resolution=DETAIL_SIDE, device=default_device())
-    real = embed(torch.from_numpy(data.x[data.shuffled()[:DETAIL_SAMPLES]]))
-    return lambda images: frechet_distance(embed(torch.from_numpy(images[:DETAIL_SAMPLES])), real)
+def is_as_good(ours, theirs):
+    distances = ours.classifier <= theirs.classifier and ours.dinov2 <= theirs.dinov2
+    return distances and ours.recall >= LEAST_RECALL * theirs.recall
 
 
 def main(name, path, *budgets):
     keep_freed_memory()
     data = rival.read(name, path)
     path = path or cache_folder() / "downloads" / name  # a cold cache must not mean a download
-    classify, detail = Scorer(data), detail_scorer(data)
-
-    def score(images):
-        return *classify(images), detail(images)
-
-    target, *others = score(rival.samples(data))
+    judge = Judges(data)
+    targets = [judge(rival.samples(data, weight)) for weight in (1, WEIGHT)]
     totals, length = [], len(rival.schedule(data))
-    header(name, "Seconds", "Sooner", "Fréchet distance", "Precision", "Recall", "On DINOv2", "Peak MB")
+    header(name, "Seconds", *Judges.COLUMNS, "Sooner than the peer", "Than the guided peer", "Peak MB")
     for precision in ["float32", *["bfloat16"] * REDUCED]:
         steps, memory = peer_steps("small", data.x.shape[1:], rival.BATCH_SIZE, 16, precision)
         totals.append(median(steps) * length)
-        scores = (target, *others) if precision == "float32" else [""] * 4
-        row(f"TorchCFM, {precision}", spread(steps, length), "", *scores, round(memory))
+        scores = targets[0] if precision == "float32" else [""] * len(Judges.COLUMNS)
+        row(f"TorchCFM, {precision}", spread(steps, length), *scores, "", "", round(memory))
+    row("TorchCFM, autoguided", "", *targets[1], "", "", "")
     with tempfile.TemporaryDirectory() as folder:
         caches = {"FMRUN_CACHE": f"{folder}/cache", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
-        for number, budget in enumerate(budgets or ("null", "null", "2000", "1500")):
+        for number, budget in enumerate(budgets or ("null", "900", "1800")):
             words = [f"dataset={name}", f"dataset.path={path}", f"steps={budget}", f"out={folder}/{number}"]
-            finished = execute([*FMRUN, "train", *words], caches)
-            scores = score(fmrun.load(f"{folder}/{number}").sample(rival.SAMPLES, rival.NFE, solver="midpoint"))
-            title = f"fmrun steps={budget}, {'warm' if number else 'cold'} caches"
+            finished, model = execute([*FMRUN, "train", *words], caches), fmrun.load(f"{folder}/{number}")
             sooner = " and ".join(f"{total / finished.seconds:.1f}" for total in totals)
-            row(
-                title,
-                finished.seconds,
-                sooner if scores[0] <= target else "not as good",
-                *scores,
-                round(finished.megabytes),
-            )
+            for weight, nfe in (1, rival.PASSES), (WEIGHT, rival.PASSES // 2):
+                scores = judge(model.sample(rival.SAMPLES, nfe, autoguidance=weight))
+                leads = [sooner if is_as_good(scores, target) else "not as good" for target in targets]
+                title = f"fmrun steps={budget}, " + (
+                    "autoguided" if weight != 1 else f"{'warm' if number else 'cold'} caches"
+                )
+                row(title, finished.seconds, *scores, *leads, round(finished.megabytes))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 AUC is how well boosted trees tell samples from held-out rows, and 0.5 is perfect. Closeness is the share of samples
 whose nearest real row is a training row. Chance is the training rows' share of the table, and copies score 1.
+Distance is the samples' median distance to the nearest training row, over that of held-out rows. Below 1 is closer.
 Seconds are whole processes, of training and sampling. A CSV of your own must have no numeric identifiers.
 """
 
@@ -13,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import pairwise_distances_argmin
+from sklearn.metrics import pairwise_distances_argmin, pairwise_distances_argmin_min
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 
 from benchmarks import inputs, isolated
@@ -44,7 +45,7 @@ def auc(samples, held_out):
 
 
 def closeness(samples, train, held_out):
-    """A standard deviation, another category and an empty cell are each a distance of one."""
+    """(Closeness, distance). A standard deviation, another category and an empty cell are each a distance of one."""
     centre, scale = train[numbers(train)].mean(), train[numbers(train)].std().replace(0, 1)
 
     def points(rows):
@@ -54,7 +55,8 @@ def closeness(samples, train, held_out):
 
     order = np.random.default_rng(0).permutation(len(train) + len(held_out))  # which breaks ties at random
     nearest = pairwise_distances_argmin(points(samples), points(pd.concat([train, held_out]))[order])
-    return float(np.mean(order[nearest] < len(train)))
+    ours, real = (np.median(pairwise_distances_argmin_min(points(x), points(train))[1]) for x in (samples, held_out))
+    return float(np.mean(order[nearest] < len(train))), float(ours / real)
 
 
 def peer_samples(function, options, train, n, limit):
@@ -92,10 +94,13 @@ def compare(name, arguments):
 
     def report(side, samples, seconds):
         samples = inputs.typed_like(samples, train)
-        row(side, seconds, f"{auc(samples, held_out):.3f}", f"{closeness(samples, train, held_out):.3f}")
+        row(
+            side, seconds, *(f"{score:.3f}" for score in (auc(samples, held_out), *closeness(samples, train, held_out)))
+        )
 
     chance = len(train) / (len(train) + len(held_out))
-    header(f"{Path(name).stem}, {len(train):,} training rows", "Seconds", "AUC", f"Closeness (chance {chance:.3f})")
+    title = f"{Path(name).stem}, {len(train):,} training rows"
+    header(title, "Seconds", "AUC", f"Closeness (chance {chance:.3f})", "Distance")
     for side in arguments.sides:
         if side == "real":
             report("Training rows", train[:n], "")
@@ -109,7 +114,7 @@ def compare(name, arguments):
             try:
                 samples, seconds = peer_samples(function, options, train, n, arguments.limit)
             except isolated.Unfinished:
-                row(title, f"unfinished after {arguments.limit}", "", "")
+                row(title, f"unfinished after {arguments.limit}", "", "", "")
             else:
                 report(title, samples, round(seconds))
 

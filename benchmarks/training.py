@@ -33,10 +33,10 @@ ROWS = {
 }
 
 
-def matrix_rate():
-    """FLOP/s of a large product in the precision that training uses."""
+def matrix_rate(dtype):
+    """FLOP/s of a large product."""
     side = 8192 if GPU else 2048
-    x = torch.randn(side, side, device=DEVICE, dtype=torch.bfloat16 if REDUCED else torch.float32)
+    x = torch.randn(side, side, device=DEVICE, dtype=dtype)
     (seconds,) = in_turns(5, lambda: (x @ x)[0, 0].item())
     return 2 * side**3 / min(seconds)
 
@@ -77,41 +77,31 @@ def large_dit(ceiling):
     row("DiT-B/2", spread(rates), "", "", "", f"{median(rates) * flop / ceiling:.0%}", f"{memory:.0f}")
 
 
+def compare(name, precision, ceiling):
+    title, batch, steps, shape, settings = ROWS[name]
+    # Rows with settings of their own do the peer's work, so they take its batch size and its optimiser.
+    # They are compiled, as any run of such a network that is long enough to be of use is by default.
+    settings = settings and [*settings, f"batch_size={batch}", "optimizer=adamw", "compile=true"]
+    rates, memory, flop = ours(shape, steps if settings else 5 * steps, [*settings, f"precision={precision}"])
+    seconds, their_memory = peer_steps(name, shape, batch, steps, "float32")
+    theirs, autocast = batch / seconds, ""
+    if precision == "bfloat16":
+        autocast = median(rates) * median(peer_steps(name, shape, batch, steps, "bfloat16")[0]) / batch
+    ratio, share = median(rates) / median(theirs), f"{median(rates) * flop / ceiling:.0%}"
+    row(title, spread(rates), spread(theirs), ratio, autocast, share, f"{memory:.0f}, {their_memory:.0f}")
+
+
 def main(names):
-    ceiling = matrix_rate()
-    print(f"\nMatrix product on {DEVICE.type} in {'bfloat16' if REDUCED else 'float32'}: {ceiling / 1e9:.0f} GFLOP/s")
-    header(
-        "Training",
-        "fmrun, images/s",
-        "Peer",
-        "Ratio",
-        "With the peer under autocast",
-        "Share of the ceiling",
-        "Peak MB, fmrun and peer",
-    )
-    for name in names:
-        if name == "dit-b":
-            large_dit(ceiling)
-            continue
-        title, batch, steps, shape, settings = ROWS[name]
-        # Rows with settings of their own do the peer's work, so they take its batch size and its optimiser.
-        # They are compiled, as any run of such a network that is long enough to be of use is by default.
-        settings = settings and [*settings, f"batch_size={batch}", "optimizer=adamw", "compile=true"]
-        rates, memory, flop = ours(shape, steps if settings else 5 * steps, settings)
-        seconds, their_memory = peer_steps(name, shape, batch, steps, "float32")
-        theirs, autocast = batch / seconds, "no bfloat16"
-        if REDUCED:
-            autocast = median(rates) * median(peer_steps(name, shape, batch, steps, "bfloat16")[0]) / batch
-        share = f"{median(rates) * flop / ceiling:.0%}"
-        row(
-            title,
-            spread(rates),
-            spread(theirs),
-            median(rates) / median(theirs),
-            autocast,
-            share,
-            f"{memory:.0f}, {their_memory:.0f}",
-        )
+    for precision in [*["bfloat16"] * REDUCED, "float32"]:
+        ceiling = matrix_rate(getattr(torch, precision))
+        print(f"\nMatrix product on {DEVICE.type} in {precision}: {ceiling / 1e9:.0f} GFLOP/s")
+        columns = "fmrun, images/s", "Peer in float32", "Ratio", "With the peer under autocast", "Share of the ceiling"
+        header(f"Training in {precision}", *columns, "Peak MB, fmrun and peer")
+        for name in names:
+            if name in ROWS and (precision == "bfloat16" or not (GPU and REDUCED)):
+                compare(name, precision, ceiling)
+            elif name == "dit-b" and (precision == "bfloat16" or not REDUCED):
+                large_dit(ceiling)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Failures that the command line reports in a few lines, with no traceback."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 
@@ -27,3 +29,11 @@ def import_extra(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
         raise UserError(f"This needs {error.name}. In fmrun's folder: pip install '.[{extra}]'") from error
+
+
+@contextmanager
+def adding_hint(hint: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{error} {hint}".strip()) from None

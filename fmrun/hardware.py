@@ -14,6 +14,8 @@ import torch.nn.functional as F
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 DEVICES_WITH_TF32 = {"cuda"}
+# Rough rates in multiply-adds a second. A timing would be closer, but a seed must decide the result.
+RATES = {"cpu": 5e10, "cuda": 2e13}
 
 
 def default_device() -> torch.device:

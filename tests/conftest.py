@@ -38,5 +38,12 @@ def blank_scatters(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def no_glimpses(request, monkeypatch):
+    """Likewise the pictures of snapshots."""
+    if "test_steering" not in request.node.nodeid:
+        monkeypatch.setattr("fmrun.commands.train.glimpse", lambda model, path: None)
+
+
+@pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

@@ -1,7 +1,7 @@
 # A convolutional U-Net for images.
 name: unet
 _target_: fmrun.nets.unet.UNet
-size: tiny  # tiny, small, base or cifar; an option left null takes the size's value
+size: null  # tiny, small, base or cifar, whose values the options left null take; null follows the budget
 layout: null  # lean or ddpm
 patch: null  # the side of the squares of pixels that are stacked into channels
 width: null  # channels, a multiple of 4

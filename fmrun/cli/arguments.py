@@ -69,7 +69,7 @@ class Arguments:
         groups = {} if owner is None else owner.groups() if stage else JobSettings.groups() | owner.groups()
         is_path = bool(PATH.search(key) or (owner and name in owner.files() | JobSettings.files()))
         swept = self.multirun and (name not in NEVER_SWEPT_BY_COMMAS or value.startswith(("'", '"')))
-        if NAMES.search(key) or (owner and name == "label"):
+        if NAMES.search(key) or (owner and name in ("label", "interpolate")):
             value = quote_names(value, swept)
         elif TEXT.search(key) and name == "label" and value.lower() == "false":
             value = "false"

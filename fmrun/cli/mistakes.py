@@ -8,9 +8,11 @@ from fmrun.cli.help import keys
 from fmrun.errors import require
 from fmrun.options import CONF
 from fmrun.runs.job import Job
+from fmrun.settings.tune import TuneSettings
 
-MAKING_SAMPLES = {"nfe", "solver", "solvers", "grid", "shift", "straighten", "guider", "guidance", "guidance_interval"}
-NEEDING_A_MODEL = MAKING_SAMPLES | {"precision", "reference_nfe", "geometry", "likelihood"}
+MAKING_SAMPLES = {"nfe", "solver", "solvers", "grid", "shift", "straighten"}
+GUIDING = {"guider", "guidance", "autoguidance", "guide", "guidance_interval"}
+NEEDING_A_MODEL = MAKING_SAMPLES | GUIDING | {"ema_length", "precision", "reference_nfe", "geometry", "likelihood"}
 
 
 def refuse_idle(job: Job) -> None:
@@ -22,8 +24,13 @@ def refuse_idle(job: Job) -> None:
         require(stage not in job.chained or stage in used, f"{key} has no effect without then=[{stage}].")
         if getattr(settings, "samples", None):
             require(name not in NEEDING_A_MODEL, f"{key} doesn't apply to samples=, which are made already.")
-        if key == "dataset" and job.command == "tune":
+        if key == "dataset" and job.command == "tune" and getattr(settings, "autoguidance", 1) != "auto":
             require(job.shared.then, "dataset has no effect on tune, which fits a solver to the model alone.")
+        if name == "guide" and getattr(settings, "guide", None):
+            weights = getattr(settings, "autoguidance", 1)
+            require(weights not in (1, [1]), f"{key} has no effect without autoguidance=auto, or a weight.")
+        if name == "features" and isinstance(settings, TuneSettings):
+            require(settings.autoguidance == "auto", f"{key} has no effect without autoguidance=auto.")
         if name == "pair_share":
             require(getattr(settings, "minutes", None), f"{key} divides minutes=, which isn't set.")
 

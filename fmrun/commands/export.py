@@ -53,7 +53,7 @@ class Export(Stage):
 
     def write(self, out: Path) -> None:
         model, spec = self.model, Spec(**with_parts_copied(asdict(self.spec), out))
-        replace(Checkpoint.of(spec, model.network.state_dict()), id=model.id).export(out)
+        replace(Checkpoint.of(spec, model.network.state_dict()), id=model.id, early=model.early).export(out)
         for solver in model.fitted_solvers().folder.glob(f"{model.id}-*.json"):
             (out / SOLVERS).mkdir(exist_ok=True)
             shutil.copyfile(solver, out / SOLVERS / solver.name)

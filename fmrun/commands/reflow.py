@@ -13,7 +13,7 @@ from fmrun.model.model import Model
 from fmrun.model.preview import preview
 from fmrun.reflow.phases import DISTILLATION_SHARE, Phases
 from fmrun.runs.folder import suggest
-from fmrun.runs.solving import suggest_sampling
+from fmrun.runs.solving import Guides, suggest_sampling, weight_of
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.reflow import ReflowSettings
@@ -34,7 +34,9 @@ class Reflow(Stage):
         self.outcome = distilled(student, settings.distill) if settings.distill else student
         cond = teacher.typical_conditions()(np.arange(2), teacher.device)
         self.settings = fill_settings(settings, student, self.world, cond).filled({"nfe": teacher.recipe.teacher_nfe})
-        self.phases = Phases(self.settings, teacher, self.world, context.job.out)
+        guide = Guides(settings, context).of(teacher)
+        self.settings = self.settings.model_copy(update={"autoguidance": weight_of(guide)})
+        self.phases = Phases(self.settings, teacher, guide, self.world, context.job.out)
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         settings, world, phases, model = self.settings, self.world, self.phases, self.first

@@ -9,21 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from fmrun.data.chunks import checksum
+from fmrun.errors import require
 from fmrun.files import atomic, digest, write_json
 from fmrun.limits import require_disk, require_memory
 from fmrun.modalities.modality import Drawn
 from fmrun.model.pipeline import Solved
 from fmrun.model.preview import decode_trajectories
-from fmrun.model.requests import read_request
+from fmrun.model.requests import read_ends, read_request
+from fmrun.plots.pictures import write_images
 from fmrun.progress import Progress
 from fmrun.runs.folder import suggest
 from fmrun.runs.sample_file import SampleFile
-from fmrun.runs.solving import guidance_words, guide_of, per_sample, request_of
+from fmrun.runs.solving import Guides, guidance_words, per_sample, request_of, weight_of
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.sample import SampleSettings
 
 FEW_EVALUATIONS = 10
+BYTES_PER_FILE = 4096
 
 
 class Sample(Stage):
@@ -33,14 +37,25 @@ class Sample(Stage):
         self.settings, self.world = settings, context.world
         self.outcome = self.model = model = context.given
         request, starts, files = read_request(settings, model)
+        ends = read_ends(settings, model) if settings.interpolate else []
+        files += [checksum(end) for end in ends if not isinstance(end, int)]
         self.input = digest(model.id, files) if files else model.id
+        if settings.images:
+            is_drawable = model.modality.has_images and model.modality.own_shape(model.spec.shape, model.device)[2] <= 4
+            require(is_drawable and not settings.invert, "images=true needs samples that are 8-bit pictures.")
 
-        guide = guide_of(settings, settings.guidance)
+        guide = Guides(settings, context).of(model)
+        self.settings = settings.model_copy(update={"autoguidance": weight_of(guide)})
         conditions = model.asked_for(request)
         self.pipeline = model.pipeline(
             settings.seed, conditions, guide, settings.precision, starts, settings.batch_size
         )
-        self.sampler = model.sampler(request_of(settings, settings.solver, settings.nfe), guide, not settings.invert)
+        self.sampler = model.sampler(
+            request_of(settings, settings.solver, settings.nfe), guide, not (settings.invert or ends)
+        )
+        if ends:
+            self.pipeline = model.interpolating(self.pipeline, self.sampler, ends, settings.n, request)
+            starts = self.pipeline.starts
         if settings.invert:
             model.require_flow("invert=true")
             self.pipeline, self.sampler = (
@@ -61,7 +76,9 @@ class Sample(Stage):
     def require_room(self, out: Path) -> None:
         one = self.pipeline.modality.decode(self.pipeline.starts(range(1)).to(self.model.device))
         # The samples are on disk twice for a moment, and may be again as text.
-        require_disk(4 * self.n * one.nbytes, out, f"n={self.n:,}", "Lower it.")
+        require_disk(
+            (4 * one.nbytes + BYTES_PER_FILE * self.settings.images) * self.n, out, f"n={self.n:,}", "Lower it."
+        )
         if self.settings.trajectory:
             values = len(self.sampler.grid) * self.drawn * math.prod(self.model.spec.shape)
             require_memory(32 * values, "trajectory=true", "Lower n or nfe.")
@@ -107,8 +124,11 @@ class Sample(Stage):
                     progress.advance(len(part))
 
         modality.write(out, named_batches())
+        for part in file.parts() if self.settings.images else ():
+            write_images(out / "images", file.read(part), part)
         file.finish((conditions.keys(np.asarray(part)) for part in file.parts()) if conditions.names else None)
         guided = f" ({passes} network passes)" if passes != nfe else ""
+        guided += f", autoguidance={self.settings.autoguidance:g}" if self.settings.autoguidance != 1 else ""
         self.world.say(f"{self.n} samples at {nfe} NFE{guided}. Solver: {self.sampler.description}.")
 
     def write_trajectories(self, out: Path, names: list[str]) -> None:
@@ -124,9 +144,15 @@ class Sample(Stage):
 
     def suggestions(self) -> list[str]:
         settings, model = self.settings, self.model
-        found = [suggest("eval", "ckpt", model.run_folder)] if model.knows_its_data else []
+        found = [suggest("eval", "ckpt", model.run_folder)] if model.knows_its_data and not model.ema_length else []
         untuned = settings.solver["name"] == "auto" and not self.sampler.is_fitted and not model.objective.why_no_flow
-        if untuned and found and not settings.invert and settings.nfe and settings.nfe <= FEW_EVALUATIONS:
+        if (
+            untuned
+            and found
+            and not (settings.invert or settings.interpolate)
+            and settings.nfe
+            and settings.nfe <= FEW_EVALUATIONS
+        ):
             tune = suggest("tune", "ckpt", model.run_folder, f"nfe={settings.nfe}{guidance_words(settings)}")
             found.insert(0, f"{tune}  # a fitted solver would be more accurate")
         return found

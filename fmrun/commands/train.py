@@ -10,15 +10,18 @@ from fmrun.evaluation.monitors import monitors
 from fmrun.files import digest
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
-from fmrun.model.preview import preview
+from fmrun.model.preview import glimpse, preview
 from fmrun.model.trust import code_named_in
 from fmrun.runs.folder import suggest
 from fmrun.runs.solving import suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.train import TrainSettings
-from fmrun.training.curves import final_loss
+from fmrun.training.curves import final_loss, overfitting, val_losses
+from fmrun.training.fine_tuning import inherited
 from fmrun.training.setup import set_up
+from fmrun.training.steering import Steering
+from fmrun.training.validation import held_out_batches
 
 CHECKED_CONDITIONS = 1000
 
@@ -29,8 +32,13 @@ class Train(Stage):
     def __init__(self, settings: TrainSettings, context: Context) -> None:
         self.world, last = context.world, context.job.out / LAST
         earlier = Checkpoint.load(last, trust=True).spec if last.exists() else None  # none of its code is run
-        self.outcome, self.stream, self.settings = set_up(settings, self.world, earlier)
-        spec = self.outcome.spec
+        # A resumed run has its settings and its weights, wherever its parent has gone.
+        has_own = earlier and context.job.shared.resume
+        parent = context.load("init", settings.init) if settings.init and not has_own else None
+        if parent and not context.job.shared.resume:
+            settings = inherited(settings, parent, [key.lstrip("+") for key in context.job.typed])
+        model, self.stream, self.settings = set_up(settings, self.world, earlier, parent)
+        self.outcome, spec = replace(model, early=model.network.state_dict()), model.spec
         self.input = digest(spec.fingerprint, spec.source and spec.source["fingerprint"])
         if any(code_named_in(spec.condition)):  # it may read files that no fingerprint covers
             values = self.stream.conditions(self.outcome.data.shuffled()[:CHECKED_CONDITIONS], torch.device("cpu"))
@@ -41,15 +49,28 @@ class Train(Stage):
         from fmrun.training.fit import fit  # Lightning takes seconds to import, so mistakes are found first
 
         self.world.say(self.announcement())
+        steering = Steering(held_out_batches(self.stream, self.outcome.data.test), glimpse)
+        settings, curves = self.settings, out / "metrics.csv"
         model = fit(
-            self.outcome, self.stream, self.settings, out, tracker.curve, self.monitors, self.settings.weighting
+            self.outcome,
+            self.stream,
+            settings,
+            out,
+            tracker.curve,
+            self.monitors,
+            settings.weighting,
+            steering=steering,
         )
         self.world.once(lambda: preview(model, out / "samples.png"))
         tracker.picture(out / "samples.png")
         if model.modality.remark:
             self.world.say(model.modality.remark)
-        suggestions = [*suggest_sampling(model, out, self.world), suggest("eval", "ckpt", out)]
-        return Result(model, self.world.once(lambda: final_loss(out / "metrics.csv")), suggestions)
+        if remark := self.world.once(lambda: overfitting(*val_losses(curves))):
+            self.world.say(remark)
+        suggestions = suggest_sampling(model, out, self.world)
+        if suggestions and model.early and model.modality.autoguidance != 1 and not model.objective.why_no_flow:
+            suggestions.append(f"{suggest('sample', 'ckpt', out, 'autoguidance=auto')}  # cleaner samples")
+        return Result(model, self.world.once(lambda: final_loss(curves)), [*suggestions, suggest("eval", "ckpt", out)])
 
     def announcement(self) -> str:
         settings, world, stream = self.settings, self.world, self.stream
@@ -62,7 +83,17 @@ class Train(Stage):
             text += f", {settings.micro_batch} examples to a pass"
         if stream.coupled_size > stream.batch_size:
             text += f", coupling {stream.coupled_size:,} at a time"
-        return text + (", compiled." if settings.compile else ".")
+        return f"{text}{', compiled' if settings.compile else ''}.\nSettings: {' '.join(self.choices())}"
+
+    def choices(self) -> list[str]:
+        """Those that follow the budget or init=, in the words that would pin them."""
+        settings = self.settings
+        network = {
+            f"architecture.{key}": settings.architecture.get(key) for key in ("width", "depth", "blocks", "dropout")
+        }
+        chosen = network | {key: getattr(settings, key) for key in ("batch_size", "optimizer", "lr", "augment")}
+        chosen |= {"condition": settings.condition["name"]} if settings.init else {}
+        return [f"{key}={value}" for key, value in chosen.items() if value]
 
 
 plan = Train

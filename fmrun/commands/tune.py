@@ -1,15 +1,18 @@
 """fmrun tune."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fmrun.evaluation.best_weight import WEIGHTS, WeightSearch
 from fmrun.files import write_json
 from fmrun.flow.choice import SolverRequest, candidates
 from fmrun.flow.fitting import Problem, fit_solver, mean_error
 from fmrun.limits import require_memory
+from fmrun.metrics.names import metric
 from fmrun.progress import Progress
-from fmrun.runs.solving import guidance_words, guide_of, suggest_sampling
+from fmrun.runs.solving import Guides, guidance_words, suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.seeds import Purpose, derive
@@ -27,10 +30,16 @@ class Tune(Stage):
         self.outcome = self.model = model = context.given
         self.input = model.id
         model.require_flow("tune")
-        self.guide, seed = guide_of(settings, settings.guidance), derive(settings.seed, Purpose.TUNING)
+        self.guides, seed = Guides(settings, context), derive(settings.seed, Purpose.TUNING)
+        self.search = None
+        if settings.autoguidance == "auto":
+            self.search = WeightSearch(
+                model, lambda weight: self.guides.of(model, weight=weight), settings.features, seed
+            )
+            self.guides.of(model, weight=WEIGHTS[-1])  # a model with no guide is refused now
         batch_size = settings.batch_size or max(1, min(256, model.batch_size // 3))  # gradients need room too
         starts = model.starting_points(seed, held_out=False)
-        self.pipeline = model.pipeline(seed, None, self.guide, settings.precision, starts, batch_size)
+        self.pipeline = model.pipeline(seed, None, self.guides.of(model), settings.precision, starts, batch_size)
         n = settings.n or TRAINING_BATCHES * batch_size
         self.training, self.fresh = range(n), range(n, n + FRESH_BATCHES * batch_size)
         starts.require(self.fresh.stop)
@@ -47,7 +56,7 @@ class Tune(Stage):
             return [Problem(self.pipeline.field(part), *ends.to(self.model.device)) for part, ends in solved]
 
     def tune(self, nfe: int, training: list[Problem], fresh: list[Problem]) -> dict[str, Any]:
-        stored = self.model.fitted_solvers(self.guide)
+        stored = self.model.fitted_solvers(self.pipeline.guide)
         fixed = candidates(nfe, self.pipeline.flow, self.model.spec.spread)
         fitted = best = min(fixed, key=lambda sampler: mean_error(sampler, training[:2]))
         with Progress(f"Fitting {nfe} NFE", self.settings.steps, quiet=not self.world.main) as progress:
@@ -61,12 +70,24 @@ class Tune(Stage):
             stored.save(fitted, **row)
         return row | {"stored": str(stored.path(nfe)) if kept else None}
 
+    def find_weight(self, search: WeightSearch) -> dict[str, Any]:
+        name, scores = search.run(self.world)
+        best = min(scores, key=scores.__getitem__)
+        found = {"metric": name, "scores": [list(pair) for pair in scores.items()]}
+        stored = self.model.fitted_solvers(self.guides.of(self.model, weight=WEIGHTS[-1]))
+        self.world.once(lambda: stored.save_weight(best, **found))
+        self.pipeline = replace(self.pipeline, guide=self.guides.of(self.model, weight=best))
+        tried = ", ".join(f"{score:.4g} at {weight:g}" for weight, score in scores.items())
+        self.world.say(f"{metric(name).title} is {tried}; autoguidance=auto now means {best:g}.")
+        return {"autoguidance": found | {"weight": best}}
+
     def run(self, out: Path, tracker: Tracker) -> Result:
         folder = self.model.fitted_solvers().folder
         self.world.once(lambda: folder.mkdir(exist_ok=True))  # a read-only run fails now, not after the fit
+        about = {"format": 1, "model": self.model.id} | (self.find_weight(self.search) if self.search else {})
         training, fresh = self.solve_accurately(self.training), self.solve_accurately(self.fresh)
         rows = list(self.world.share(lambda nfe: self.tune(nfe, training, fresh), sorted(set(self.settings.nfe))))
-        self.world.once(lambda: write_json(out / "tune.json", {"format": 1, "model": self.model.id, "rows": rows}))
+        self.world.once(lambda: write_json(out / "tune.json", about | {"rows": rows}))
         for row in rows:
             verdict = "solver=auto now uses it" if row["stored"] else "no gain on what there is, so not stored"
             self.world.say(

@@ -155,6 +155,11 @@ class Pixels:
         levels = x.float().permute(0, 2, 3, 1) * self.scale.beside(x) + self.mean.beside(x)
         return levels.round().clamp(0, 255).to(torch.uint8).contiguous()
 
+    def clamp(self, x: Tensor) -> Tensor:
+        """Between black and white, in model space."""
+        mean, scale = (each.beside(x).view(-1, 1, 1) for each in (self.mean, self.scale))
+        return x.clamp(-mean / scale, (255 - mean) / scale)
+
     @property
     def log_jacobian(self) -> float:
         require(self.shape, "A density over pixels needs the pictures' shape: Pixels(mean, scale, (H, W, C)).")

@@ -10,7 +10,7 @@ from fmrun.flow.guidance import Guide
 from fmrun.flow.sampler import Sampler
 from fmrun.model.model import Model
 from fmrun.options import Options, build, values_of
-from fmrun.runs.solving import guide_of, request_of
+from fmrun.runs.solving import Guides, request_of, weight_of
 from fmrun.settings.eval import EvalSettings
 
 CHEAP_CURVE, COSTLY_CURVE = [1, 2, 4, 8, 16, 32, 64], [1, 2, 4, 8, 32]
@@ -24,20 +24,22 @@ class CurvePoint:
     options: str  # what else tells its curve from others of that solver
     sampler: Sampler
     guidance: float
+    guide: Guide
 
 
-def plan_curve(settings: EvalSettings, model: Model, usual: list[int]) -> list[CurvePoint]:
+def plan_curve(settings: EvalSettings, model: Model, guides: Guides, usual: list[int]) -> list[CurvePoint]:
     """Each solver at each NFE that it can spend."""
     nfes = sorted(set(settings.nfe or ([model.objective.nfe] if model.objective.nfe else usual)))
     points, spent = [], set[int | None]()
-    for solver, guidance in product(settings.solvers or [settings.solver], settings.guidance):
-        guide = guide_of(settings, guidance)
+    weights = {weight_of(guides.of(model, settings.guidance[0], weight)): weight for weight in settings.autoguidance}
+    for solver, guidance, weight in product(settings.solvers or [settings.solver], settings.guidance, weights.values()):
+        guide = guides.of(model, guidance, weight)
         model.require_guidable(guide)
         requests = [request_of(settings, solver, nfe) for nfe in spendable(solver, nfes)]
         name = "tuned" if any(model.sampler(request, guide).is_fitted for request in requests) else solver["name"]
         for request, made in on_both_paths(requests, model) if name == "auto" else zip(requests, requests, strict=True):
             options = describe(request, settings, guide)
-            points.append(CurvePoint(name, options, model.sampler(made, guide), guidance))
+            points.append(CurvePoint(name, options, model.sampler(made, guide), guidance, guide))
         spent.update(request.nfe for request in requests)
     missed = sorted(set(settings.nfe or ()) - spent)
     require(not missed, f"None of the solvers can spend exactly nfe={missed}. Leave that out, or add euler.")
@@ -67,6 +69,8 @@ def spendable(solver: Options, nfes: list[int]) -> list[int] | list[None]:
 
 def describe(request: SolverRequest, settings: EvalSettings, guide: Guide) -> str:
     asked = values_of(request.solver) | {"grid": request.grid, "shift": request.shift, "straighten": request.straighten}
+    if weight_of(guide) != 1:
+        asked |= {"autoguidance": f"{weight_of(guide):g}", "guide": settings.guide}
     if guide.key and settings.guidance_interval != (0, 1):
         asked["guidance_interval"] = list(settings.guidance_interval)
     if settings.guider["name"] != settings.groups()["guider"].default:

@@ -1,7 +1,7 @@
 """fmrun eval, of a model."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -20,6 +20,7 @@ from fmrun.evaluation.results import Results, extractor_of, knows_split
 from fmrun.evaluation.rows import FinishedRows, Row
 from fmrun.files import digest
 from fmrun.flow.choice import SolverRequest
+from fmrun.flow.guidance import Guide
 from fmrun.flow.solvers import EulerMaruyama
 from fmrun.metrics.estimate import Estimate
 from fmrun.metrics.extractor import Extractor
@@ -30,7 +31,7 @@ from fmrun.model.model import Model
 from fmrun.model.pipeline import Pipeline, Solved
 from fmrun.progress import Progress
 from fmrun.runs.folder import suggest
-from fmrun.runs.solving import guide_of, per_sample
+from fmrun.runs.solving import Guides, per_sample, weight_of
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.eval import EvalSettings
@@ -67,8 +68,9 @@ class Evaluation(Stage):
         require(self.batch_size <= most, f"batch_size={settings.batch_size} is too large. Use {most} or fewer.")
         if settings.likelihood:
             self.density = held_out_density(model, settings.likelihood, settings.seed)
+        self.guides = Guides(settings, context)
         points = self.curve(model)
-        self.pipeline(model, settings.guidance[0])
+        self.pipeline(model, points[0].guide)
         if settings.reference_nfe:
             check_size(self.n, int(np.prod(model.spec.shape)))
             check_reference(settings.reference_nfe, model, points)
@@ -117,32 +119,34 @@ class Evaluation(Stage):
 
     def curve(self, model: Model) -> list[CurvePoint]:
         costly = self.extractor and self.extractor.is_network
-        return plan_curve(self.settings, model, COSTLY_CURVE if costly else CHEAP_CURVE)
+        return plan_curve(self.settings, model, self.guides, COSTLY_CURVE if costly else CHEAP_CURVE)
 
-    def pipeline(self, model: Model, guidance: float) -> Pipeline:
-        settings, guide = self.settings, guide_of(self.settings, guidance)
+    def pipeline(self, model: Model, guide: Guide) -> Pipeline:
+        settings = self.settings
         return model.pipeline(settings.seed, self.conditions, guide, settings.precision, batch_size=self.batch_size)
 
     def measure(self, model: Model, points: Sequence[CurvePoint], finished: FinishedRows | None) -> list[Row]:
         """Without a place for `finished` rows, as during training, this is quiet and scores quality alone."""
         quiet, rows = not (finished and self.world.main), []
-        reference = lru_cache(maxsize=1)(partial(self.accurate_solve, model, quiet))
+        guides = {digest(point.guide.key): point.guide for point in points}
+        reference = lru_cache(maxsize=1)(lambda key: self.accurate_solve(model, quiet, guides[key]))
         settings = self.settings.model_dump(mode="json")
         with Progress("Evaluating", self.n * len(points), quiet=quiet) as progress:
             for number, point in enumerate(points, 1):
 
                 def measure(point: CurvePoint = point) -> Row:
-                    return self.row(model, point, reference(point.guidance), progress, thorough=bool(finished))
+                    accurate = reference(digest(point.guide.key))
+                    return self.row(model, point, accurate, progress, thorough=bool(finished))
 
-                key = digest(model.id, self.protocol, settings, number, point.sampler.description)
+                key = digest(model.id, self.protocol, settings, number, point.sampler.description, point.guide.key)
                 rows.append(finished.get(key, measure) if finished else measure())
                 progress.advance(number * self.n - progress.done)
         return rows
 
-    def accurate_solve(self, model: Model, quiet: bool, guidance: float) -> Tensor | None:
+    def accurate_solve(self, model: Model, quiet: bool, guide: Guide) -> Tensor | None:
         if not self.settings.reference_nfe:
             return None
-        pipeline = self.pipeline(model, guidance).in_float32()
+        pipeline = self.pipeline(model, guide).in_float32()
         sampler = model.sampler(SolverRequest(nfe=self.settings.reference_nfe), use_fitted=False)
         with Progress("Solving accurately", self.n, quiet=quiet) as progress:
             return torch.cat(
@@ -150,7 +154,7 @@ class Evaluation(Stage):
             )
 
     def row(self, model: Model, point: CurvePoint, reference: Tensor | None, progress: Progress, thorough: bool) -> Row:
-        pipeline, scorer = self.pipeline(model, point.guidance), self.scorer
+        pipeline, scorer = self.pipeline(model, point.guide), self.scorer
         costs, errors = np.zeros(3), list[Any]()
 
         def collect(batch: Solved) -> tuple[Embedded | None, Tensor | None, tuple[int, int, float]]:
@@ -182,6 +186,7 @@ class Evaluation(Stage):
             "nfe": per_sample(int(costs[0]), self.n),
             "passes": per_sample(int(costs[1]), self.n),
             "guidance": point.guidance,
+            "autoguidance": weight_of(point.guide),
             "n": self.n,
             "seconds_per_sample": float(costs[2]) / self.n,
         }
@@ -194,6 +199,7 @@ class Evaluation(Stage):
             name, score = self.primary, float(row.values[self.primary])
             name += f"_{point.solver}_nfe{row.about['nfe']}" if point.sampler.solver.evaluations else ""
             name += f"_guidance{point.guidance:g}" if point.guidance != 1 else ""
+            name += f"_autoguidance{weight_of(point.guide):g}" if weight_of(point.guide) != 1 else ""
             scores[name] = min(score, scores.get(name, score))
         return scores
 
@@ -210,7 +216,7 @@ class Evaluation(Stage):
         rows = self.measure(model, points, finished)
         geometry: dict[str, float] = {}
         if settings.geometry and not model.objective.why_no_flow:
-            pipeline, count = self.pipeline(model, settings.guidance[0]), min(self.n, path_count(self.example_shape))
+            pipeline, count = self.pipeline(model, points[0].guide), min(self.n, path_count(self.example_shape))
             geometry = world.once(lambda: measure_geometry(model, pipeline, count)) | {"guidance": settings.guidance[0]}
         unknown_split = (self.scorer or settings.likelihood) and not knows_split(model)
         if settings.likelihood and not unknown_split:
@@ -223,7 +229,7 @@ class Evaluation(Stage):
         calibration = None
         if model.condition.is_posterior and self.scorer and knows_split(model) and len(model.data.test):
             point = max(points, key=lambda point: len(point.sampler.grid))
-            calibration = measure_calibration(model, self.pipeline(model, point.guidance), point.sampler, self.n, world)
+            calibration = measure_calibration(model, self.pipeline(model, point.guide), point.sampler, self.n, world)
             notes.append(calibration_finding(calibration))
         results = Results(settings, self.primary, self.protocol, rows, self.scorer, model, geometry, notes, calibration)
         results.publish(out, world, tracker)

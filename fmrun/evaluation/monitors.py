@@ -1,7 +1,5 @@
 """Measurements during training. They read the EMA and use none of training's random numbers."""
 
-from dataclasses import replace
-
 import torch
 
 from fmrun.flow.mixture import Mixture
@@ -33,10 +31,7 @@ def monitors(settings: TrainSettings, context: Context) -> list[Monitor]:
         assert isinstance(chained, EvalSettings)
         with settings_under("eval"):
             evaluation = Evaluation(chained, context)
-        given = context.given
-        found.append(
-            Monitor(settings.eval_every, lambda model: evaluation.snapshot(replace(given, network=model.network)))
-        )
+        found.append(Monitor(settings.eval_every, evaluation.snapshot))
     return found
 
 

@@ -78,6 +78,7 @@ class Results:
             "format": FORMAT,
             "model": self.model and self.model.id,
             "ckpt": self.model and str(self.model.path),
+            "ema_length": self.model and self.model.ema_length,
             "samples": self.settings.samples,
             "n": first.about["n"],
             "seed": self.settings.seed,

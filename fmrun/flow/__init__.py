@@ -3,7 +3,7 @@
 from fmrun.flow.couplings import ExactTransport, Independent, Sinkhorn
 from fmrun.flow.flow import Flow
 from fmrun.flow.grids import logsnr_grid, shifted_grid
-from fmrun.flow.guidance import ClassifierFree, Guide, Guided
+from fmrun.flow.guidance import Autoguidance, ClassifierFree, Guide, Guided
 from fmrun.flow.interpolants import Bridge, Custom, Interpolant, Linear, Trigonometric, VariancePreserving
 from fmrun.flow.likelihood import log_likelihood
 from fmrun.flow.mixture import Mixture
@@ -12,6 +12,7 @@ from fmrun.flow.solvers import DormandPrince, EulerMaruyama, Multistep, RungeKut
 from fmrun.flow.times import LogitNormal, Uniform, UShaped
 
 __all__ = [
+    "Autoguidance",
     "Bridge",
     "ClassifierFree",
     "Custom",

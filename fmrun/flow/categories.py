@@ -49,7 +49,7 @@ class CategoricalFlow(Flow):
         x = x[:, numbers:]
         x1 = ONE_HOT * self.log_probabilities(output[:, numbers:], x, point).exp()
         target = point.weights(self.target)
-        (alpha, beta), (skip, out) = point.conversion(point.data, target), self._scalings(point, target)
+        (alpha, beta), (skip, out) = point.conversion(point.data, target), self.scalings(point, target)
         categories = scaled((alpha - skip) / out, x) + scaled(beta / out, x1)
         return (torch.cat([output[:, :numbers], categories], 1),)
 

@@ -114,7 +114,7 @@ class Flow:
     def _errors(self, outputs: Sequence[Tensor], point: Point, ends: list[Tensor], cond: Cond) -> Tensor:
         losses = []
         for head, (output, target) in enumerate(zip(outputs, self._targets(point), strict=True)):
-            skip, out = self._scalings(point, target)
+            skip, out = self.scalings(point, target)
             # (target - skip x_t) / out, worked out on the float64 weights, where the difference loses no digits.
             ideal_output = mix((target - skip * point.x_t) / out, ends)
             error = where_drawn(output - ideal_output, cond).square().flatten(1).mean(1)
@@ -147,7 +147,7 @@ class Flow:
         if self.heads == 1:
             velocity, noise = (self.read(x, point, outputs[0], w) for w in (point.velocity, point.noise))
             return velocity, noise, point.s
-        skip, out = self._scalings(point, point.only(2))
+        skip, out = self.scalings(point, point.only(2))
         return self.read(x, point, outputs[0]), scaled(skip, x) + scaled(out, outputs[1]), point.g
 
     def outputs(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
@@ -158,12 +158,12 @@ class Flow:
             return self.net(x, t, cond).to(x.dtype).chunk(self.heads, 1)
 
     def network_input(self, x: Tensor, point: Point) -> Tensor:
-        return scaled(self._gain(point), x)
+        return scaled(self.gain(point), x)
 
     def read(self, x: Tensor, point: Point, output: Tensor, wanted: Tensor | None = None) -> Tensor:
         """The target's mean from the first head, or the mean of other weights on (x0, x1, z)."""
         known = point.weights(self.target)
-        skip, out = self._scalings(point, known)
+        skip, out = self.scalings(point, known)
         if wanted is not None:
             self.require_conversions("Converting a prediction")
             alpha, beta = point.conversion(known, wanted)
@@ -184,10 +184,10 @@ class Flow:
         source, data, noise = first * second
         return self.variances[0] * source + self.variances[1] * data + noise
 
-    def _gain(self, point: Point) -> Tensor:
+    def gain(self, point: Point) -> Tensor:
         return self._covariance(point.x_t, point.x_t).rsqrt() if self.variances else torch.ones_like(point.t)
 
-    def _scalings(self, point: Point, weights: Tensor) -> tuple[Tensor, Tensor]:
+    def scalings(self, point: Point, weights: Tensor) -> tuple[Tensor, Tensor]:
         """(skip, out): the best linear guess of the target from x_t, and the deviation that remains."""
         if not self.variances:
             return torch.zeros_like(point.t), torch.ones_like(point.t)

@@ -1,6 +1,7 @@
-"""Guides change a network as it is sampled. The built-in one is classifier-free guidance (CFG)."""
+"""Guides change a network as it is sampled. The built-in ones are classifier-free guidance (CFG) and autoguidance."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import torch
@@ -23,6 +24,10 @@ class Guide(Protocol):
         return False
 
     def wrap(self, net: Network) -> Network: ...
+
+    def with_own_networks(self, change: Callable[[Network], Network]) -> "Guide":
+        """With a change to any networks that it brings along, so that their passes can be counted."""
+        return self
 
 
 @dataclass(frozen=True)
@@ -65,3 +70,40 @@ class Guided:
         conditional, null = self.net(torch.cat([x, x]), torch.cat([t, t]), both).to(x.dtype).chunk(2)
         scale = torch.where((start <= t) & (t <= end), self.scale, 1.0).view(-1, *[1] * (x.ndim - 1))
         return null + scale * (conditional - null)
+
+
+@dataclass(frozen=True)
+class Autoguidance(Guide):
+    """weak + weight (net - weak), where `weak` is a worse model of the same thing (Karras et al., arXiv 2406.02507).
+
+    Any other guide, such as CFG, applies to the good network first.
+    """
+
+    weak: Network
+    weight: float
+    interval: tuple[float, float] = (0.0, 1.0)
+    inner: Guide = UNGUIDED
+    name: str = "early"  # tells one weak model from another
+
+    @property
+    def key(self) -> list[object]:
+        return [*self.inner.key, self.name, float(self.weight), *map(float, self.interval)]
+
+    @property
+    def needs_null_condition(self) -> bool:
+        return self.inner.needs_null_condition
+
+    def wrap(self, net: Network) -> Network:
+        good, (start, end) = self.inner.wrap(net), self.interval
+
+        def guided(x: Tensor, t: Tensor, cond: Cond) -> Tensor:
+            within = (start <= t) & (t <= end)
+            if not ((start <= 0 and end >= 1) or within.any()):
+                return good(x, t, cond)
+            weight = torch.where(within, self.weight, 1.0).to(x.dtype).view(-1, *[1] * (x.ndim - 1))
+            return torch.lerp(self.weak(x, t, cond).to(x.dtype), good(x, t, cond).to(x.dtype), weight)
+
+        return guided
+
+    def with_own_networks(self, change: Callable[[Network], Network]) -> Guide:
+        return replace(self, weak=change(self.weak), inner=self.inner.with_own_networks(change))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,9 @@ from torch import Tensor
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.flow.flow import Cond
-from fmrun.modalities.modality import Augmentation, Modality
+from fmrun.modalities.augmentation import LabelledMoves
+from fmrun.modalities.modality import Augmentation, Effort, Modality
+from fmrun.modalities.scaling import picture_defaults
 from fmrun.plots.pictures import MOST_IMAGES, animate_pictures, draw_pictures
 
 
@@ -25,8 +28,14 @@ class Fields(Modality):
     def noise(self) -> Modality:
         return Fields(Standardize(0, 1).state())
 
+    def defaults(self, data: Dataset, effort: Effort) -> dict[str, Any]:
+        return picture_defaults(effort, len(data.train))
+
     def augmentation(self, flip: bool) -> Augmentation | None:
         return mirror_half if flip else None
+
+    def labelled_augmentation(self, probability: float) -> LabelledMoves:
+        return LabelledMoves(probability)
 
     def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
         return super().from_array(with_channels_at(1, x, shape), shape, file)

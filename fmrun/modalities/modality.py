@@ -12,10 +12,11 @@ from torch import Tensor
 from fmrun.data.array import as_floats
 from fmrun.data.codecs import Codec, restore_codec
 from fmrun.data.dataset import Dataset
-from fmrun.errors import require
+from fmrun.errors import UserError, require
 from fmrun.flow.flow import Cond, Flow
 from fmrun.metrics.scoring import Scoring, standardised
 from fmrun.metrics.suites import ArraySuite
+from fmrun.modalities.augmentation import LabelledMoves
 
 # (x1, cond, uniform) -> (x1, cond), where each call of `uniform` gives a number in [0, 1) per example.
 Augmentation = Callable[[Tensor, Cond, Callable[[], Tensor]], tuple[Tensor, Cond]]
@@ -31,6 +32,17 @@ class Drawn(NamedTuple):
     cases: Any  # that the user gave, if any
 
 
+class Effort(NamedTuple):
+    """What a user gives a run, and what it is spent on. Any of the first three may be left open."""
+
+    steps: int | None
+    minutes: float | None
+    batch_size: int | None
+    device: str  # cpu or cuda
+    devices: int
+    shape: tuple[int, ...]  # of an example in model space
+
+
 class Modality(Protocol):
     """Built from its settings, and then again from those and what `fit` returned, which a checkpoint stores.
 
@@ -42,6 +54,9 @@ class Modality(Protocol):
     most_drawn: int  # in one picture
     draws_trajectories: bool
     has_empty_values: bool = False  # which are NaN
+    has_images: bool = False  # whether its samples are uint8 (H, W, C)
+    autoguidance: float = 1.0  # the best known weight, until `fmrun tune` finds one
+    keeps_its_scaling: bool = True  # when fine-tuned on other data
     remark: str = ""  # for whoever has trained on such data
     codec_state: dict[str, Any]
 
@@ -80,6 +95,10 @@ class Modality(Protocol):
         )
         return torch.full((len(x),), self.codec.log_jacobian, dtype=torch.float64)
 
+    def clamp(self, x: Tensor) -> Tensor:
+        """To the range that examples have in model space."""
+        return x
+
     def dequantize(self, x: Tensor, uniform: Tensor) -> Tensor:
         """Spread discrete values over their intervals, or their density could be infinite."""
         return x
@@ -103,13 +122,16 @@ class Modality(Protocol):
         """For data whose coordinates aren't all plain numbers."""
         return flow
 
-    def defaults(self, data: Dataset) -> dict[str, Any]:
-        """Training settings that suit this data on its usual network, with that network's under `architecture`."""
+    def defaults(self, data: Dataset, effort: Effort) -> dict[str, Any]:
+        """Training settings that suit this data and effort on its usual network, whose own are under `architecture`."""
         return {}
 
     def augmentation(self, flip: bool) -> Augmentation | None:
         require(not flip, "flip=true needs pictures. Leave it out.")
         return None
+
+    def labelled_augmentation(self, probability: float) -> LabelledMoves:
+        raise UserError("augment= needs pictures. Leave it out.")
 
     # Other data than the model was trained on.
 

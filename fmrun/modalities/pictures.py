@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fmrun.data.codecs import Pixels
 from fmrun.data.dataset import Dataset
 from fmrun.data.layouts import as_uint8
 from fmrun.errors import UserError
@@ -19,9 +20,14 @@ SMALLEST_SIDE_FOR_INCEPTION = 16
 
 
 class Pictures(Fields):
+    has_images, autoguidance = True, 1.5
+
     @staticmethod
     def suits(data: Dataset) -> bool:
         return data.x.ndim == 4 and data.x.dtype == np.uint8
+
+    def clamp(self, x: Tensor) -> Tensor:
+        return self.codec.clamp(x) if isinstance(self.codec, Pixels) else x
 
     def dequantize(self, x: Tensor, uniform: Tensor) -> Tensor:
         return x - 0.5 + uniform

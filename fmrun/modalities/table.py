@@ -20,13 +20,14 @@ from fmrun.flow.categories import CategoricalFlow
 from fmrun.flow.flow import Flow
 from fmrun.metrics.scoring import Scoring, with_empty_cells
 from fmrun.metrics.suites import TableSuite
-from fmrun.modalities.modality import Drawn, Modality, TrainingEncoder
+from fmrun.modalities.modality import Drawn, Effort, Modality, TrainingEncoder
 from fmrun.modalities.scaled_table import ScaledTable
 from fmrun.plots.tables import draw_table
 
 
 class Table(ScaledTable):
     architecture, has_empty_values = "resnet", True
+    keeps_its_scaling = False  # which would hold samples within the first table's range
     remark = "The checkpoint holds each column's range and categories, and samples aren't private: see docs/tables.md."
 
     def __init__(
@@ -99,7 +100,7 @@ class Table(ScaledTable):
 
         return self.coding.intervals(data.x), encode
 
-    def defaults(self, data: Dataset) -> dict[str, Any]:
+    def defaults(self, data: Dataset, effort: Effort) -> dict[str, Any]:
         """About 50 passes, and fewer from 40,000 rows on. With many more, a small table is memorised."""
         root = math.sqrt(len(data.train))
         budget = {"steps": min(round(20 * root), 20_000), "batch_size": min(2 ** round(math.log2(2.5 * root)), 512)}

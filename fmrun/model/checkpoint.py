@@ -5,7 +5,7 @@ import os
 import zipfile
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -19,8 +19,16 @@ from fmrun.model.trust import refuse_code
 
 FORMAT = 2
 LAST = Path("checkpoints/last.ckpt")
-EXPORTED = "model.safetensors"
+BEST = Path("checkpoints/best.ckpt")
+EXPORTED, EXPORTED_GUIDE = "model.safetensors", "guide.safetensors"
 Weights = dict[str, Tensor]
+
+
+class Profile(NamedTuple):
+    """Of an EMA: up to `step`, the weights of step i count as i ** power."""
+
+    step: int
+    power: float
 
 
 @dataclass(frozen=True)
@@ -29,11 +37,12 @@ class Checkpoint:
     weights: Weights  # the EMA, which is what gets sampled
     id: str  # ties evaluations and fitted solvers to these weights
     training: dict[str, Any] | None = None  # what else resuming needs
+    early: Weights | None = None  # the run's first snapshot, for autoguidance
+    profile: Profile | None = None
 
     @classmethod
     def of(cls, spec: Spec, weights: Weights, training: dict[str, Any] | None = None) -> "Checkpoint":
-        weights = {key: value.detach().cpu().contiguous() for key, value in weights.items()}
-        hasher = hashlib.sha256()
+        weights, hasher = on_host(weights), hashlib.sha256()
         for value in weights.values():
             hasher.update(value.flatten().view(torch.uint8).numpy().data)
         return cls(spec, weights, digest(hasher.hexdigest(), spec.interpolant, spec.target), training)
@@ -43,9 +52,10 @@ class Checkpoint:
         return {"fmrun_format": FORMAT, "id": self.id, "spec": asdict(self.spec)}
 
     def save(self, path: Path) -> None:
+        extras = {"training": self.training, "early": self.early, "profile": self.profile and list(self.profile)}
         with atomic(path) as draft, draft.open("wb") as file:
             try:
-                torch.save({**self.header, "ema": self.weights, "training": self.training}, file)
+                torch.save({**self.header, "ema": self.weights, **extras}, file)
             except RuntimeError as error:
                 # torch buries a full disk under its own complaint about the unfinished archive.
                 raise error.__context__ if isinstance(error.__context__, OSError) else error from None
@@ -54,9 +64,11 @@ class Checkpoint:
         from safetensors.torch import save
 
         write_json(folder / "config.json", self.header)
-        with atomic(folder / EXPORTED) as draft:
-            # safetensors refuses tied weights that share their memory.
-            draft.write_bytes(save({key: value.clone() for key, value in self.weights.items()}))
+        for name, weights in (EXPORTED_GUIDE, self.early), (EXPORTED, self.weights):
+            if weights:
+                with atomic(folder / name) as draft:
+                    # safetensors refuses tied weights that share their memory.
+                    draft.write_bytes(save({key: value.clone() for key, value in weights.items()}))
 
     @classmethod
     def load(cls, path: Path, trust: bool = False) -> "Checkpoint":
@@ -70,17 +82,32 @@ class Checkpoint:
         try:
             spec = spec_from_format_1(stored["spec"]) if stored["fmrun_format"] == 1 else stored["spec"]
             spec = with_parts_beside(spec, path) if path.suffix == ".safetensors" else spec
-            checkpoint = cls(Spec(**spec), stored["ema"], stored["id"], stored.get("training"))
+            extras = stored.get("training"), stored.get("early"), stored.get("profile") and Profile(*stored["profile"])
+            checkpoint = cls(Spec(**spec), stored["ema"], stored["id"], *extras)
         except (KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged: {error}.") from None
         require(str(checkpoint.id).isalnum(), f"{path} is damaged: its id is {checkpoint.id!r}.")
         return checkpoint
 
 
-def locate(ckpt: str | os.PathLike[str]) -> Path:
+def on_host(weights: Weights) -> Weights:
+    return {key: value.detach().cpu().contiguous() for key, value in weights.items()}
+
+
+def snapshot_path(run: Path, step: int) -> Path:
+    return (run / LAST).with_name(f"step-{step}.ckpt")
+
+
+def snapshots_beside(path: Path) -> dict[int, Path]:
+    """By step, in order."""
+    files = {file.stem.removeprefix("step-"): file for file in path.parent.glob("step-*.ckpt")}
+    return dict(sorted((int(step), file) for step, file in files.items() if step.isdecimal()))
+
+
+def locate(ckpt: str | os.PathLike[str], key: str = "ckpt") -> Path:
     """The file of weights that `ckpt=` means."""
     path = Path(ckpt).expanduser()
-    require(path.exists(), f"ckpt={str(ckpt)!r} doesn't exist. Give a run folder or a checkpoint file.")
+    require(path.exists(), f"{key}={str(ckpt)!r} doesn't exist. Give a run folder or a checkpoint file.")
     for candidate in (path, path / LAST, path / LAST.name, path / EXPORTED):
         if candidate.is_file():
             return candidate
@@ -102,7 +129,9 @@ def read_export(path: Path) -> Any:
     from safetensors import SafetensorError
     from safetensors.torch import load_file
 
+    guide = path.with_name(EXPORTED_GUIDE)
     try:
-        return {**read_json(path.with_name("config.json")), "ema": load_file(path)}
+        early = load_file(guide) if guide.exists() else None
+        return {**read_json(path.with_name("config.json")), "ema": load_file(path), "early": early}
     except (FileNotFoundError, SafetensorError, ValueError, TypeError) as error:
         raise UserError(f"{path} is not a whole fmrun export: {error}.") from None

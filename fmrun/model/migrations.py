@@ -4,7 +4,7 @@ from typing import Any
 
 
 def spec_from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
-    spec = dict(stored)
+    spec: dict[str, Any] = stored | {"defaults": 1}
     spec["modality"] = modality_from_codec(spec.pop("codec"), spec["shape"])
     if source := spec["source"] and dict(spec["source"]):
         source["modality"] = modality_from_codec(source.pop("codec"), spec["shape"])

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -18,17 +18,19 @@ from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError, require
 from fmrun.flow.choice import DEFAULT_NFE, SolverRequest
 from fmrun.flow.flow import Flow
-from fmrun.flow.guidance import UNGUIDED, ClassifierFree, Guide
+from fmrun.flow.guidance import UNGUIDED, Autoguidance, ClassifierFree, Guide
 from fmrun.flow.sampler import Sampler
 from fmrun.hardware import default_device, native_bfloat16
 from fmrun.limits import require_memory
 from fmrun.modalities import Modality
 from fmrun.modalities.modality import Drawn
-from fmrun.model.checkpoint import LAST, Checkpoint, locate
+from fmrun.model.checkpoint import LAST, Checkpoint, Weights, locate
 from fmrun.model.data import reread
+from fmrun.model.ema_length import with_ema_length
 from fmrun.model.fitted import SOLVERS, FittedSolvers
+from fmrun.model.interpolation import USUAL_STEPS, End, interpolating
 from fmrun.model.pipeline import Pipeline
-from fmrun.model.spec import Spec
+from fmrun.model.spec import Spec, require_alike
 from fmrun.model.starts import StartingPoints, shuffled_source
 from fmrun.nets.recipe import Recipe, recipe_of
 from fmrun.objectives import Objective
@@ -53,13 +55,21 @@ class Model:
     # In place of reading the data that `spec` names.
     given_data: Dataset | None = None
     given_source: Dataset | None = None
+    early: Weights | None = None  # its run's first snapshot
+    ema_length: float | None = None  # if it was chosen after training
 
     @classmethod
     def load(
-        cls, ckpt: str | os.PathLike[str], device: torch.device | str | None = None, trust: bool = False
+        cls,
+        ckpt: str | os.PathLike[str],
+        device: torch.device | str | None = None,
+        trust: bool = False,
+        ema_length: float | None = None,
     ) -> "Model":
         path = locate(ckpt)
         checkpoint = Checkpoint.load(path, trust)
+        if ema_length is not None:
+            checkpoint = with_ema_length(checkpoint, path, ema_length)
         with torch.random.fork_rng(devices=[]):
             network = checkpoint.spec.build_network()
         try:
@@ -67,17 +77,25 @@ class Model:
         except (RuntimeError, TypeError):
             raise UserError(f"{path} is damaged: its weights don't fit its architecture.") from None
         target = torch.device(device or default_device())
-        return cls(checkpoint.spec, network.to(target).eval(), target, checkpoint.id, path)
+        return cls(
+            checkpoint.spec,
+            network.to(target).eval(),
+            target,
+            checkpoint.id,
+            path,
+            early=checkpoint.early,
+            ema_length=ema_length,
+        )
 
     def reloaded(self, run: Path) -> "Model":
         """This model with the weights that a run stored. Only tensors are taken, so the file needs no trust."""
         checkpoint = Checkpoint.load(run / LAST, trust=True)
         network = copy.deepcopy(self.network).eval()
         network.load_state_dict(checkpoint.weights)
-        return replace(self, network=network, id=checkpoint.id, path=run / LAST)
+        return replace(self, network=network, id=checkpoint.id, path=run / LAST, early=checkpoint.early)
 
     def with_spec(self, spec: Spec) -> "Model":
-        return replace(self, spec=spec, path=None)
+        return replace(self, spec=spec, path=None, early=None)
 
     @property
     def run_folder(self) -> Path:
@@ -161,23 +179,83 @@ class Model:
         prompt: str | Sequence[str] = (),
         given: Any = None,
         guidance: float = 1.0,
+        autoguidance: float | Literal["auto"] = 1.0,
+        guide: "Model | None" = None,
+        interpolate: Sequence[End] = (),
     ) -> Any:
         """Samples in the data's own units, the same as `fmrun sample` gives: an array, uint8 NHWC for pictures.
 
         A table with categories or dates, or with `given` (a file or a DataFrame), comes as a DataFrame. `n` is 64, or
-        one for each of several cases.
+        one for each of several cases. `interpolate` is two samples' numbers, or two examples.
         """
         require((n is None or n > 0) and (nfe is None or nfe > 0), f"n={n} and nfe={nfe} must be positive.")
         labels = [label] if isinstance(label, int | str) else label
         given = os.fspath(given) if isinstance(given, os.PathLike) else given
-        conditions = self.asked_for(Request(labels, [prompt] if isinstance(prompt, str) else prompt or None, given))
-        indices = range(n or conditions.default_count(USUAL_COUNT))
+        request = Request(labels, [prompt] if isinstance(prompt, str) else prompt or None, given)
+        conditions = self.asked_for(request)
+        indices = range(n or (USUAL_STEPS if len(interpolate) else conditions.default_count(USUAL_COUNT)))
         needed = 8 * len(indices) * math.prod(self.spec.shape)
         require_memory(needed, f"n={len(indices):,}", "`fmrun sample` streams its samples to disk.")
-        guide = ClassifierFree(guidance)
-        sampler = self.sampler(SolverRequest({"name": solver}, nfe), guide)
-        x = torch.cat(list(self.pipeline(seed, conditions, guide).run(sampler, indices, lambda batch: batch.samples)))
+        guided = self.autoguided(ClassifierFree(guidance), autoguidance, guide)
+        sampler = self.sampler(SolverRequest({"name": solver}, nfe), guided, use_fitted=not len(interpolate))
+        pipeline = self.pipeline(seed, conditions, guided)
+        if len(interpolate):
+            pipeline = self.interpolating(pipeline, sampler, interpolate, n, request)
+        x, conditions = (
+            torch.cat(list(pipeline.run(sampler, indices, lambda batch: batch.samples))),
+            pipeline.conditions,
+        )
         return self.modality.for_python(Drawn(x.numpy(), conditions.names_of(indices), conditions.cases_of(indices)))
+
+    def interpolating(
+        self, pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int | None, request: Request
+    ) -> Pipeline:
+        require(len(ends) == 2 and n != 1, "interpolate= needs two ends, and n of 2 or more.")
+        require(
+            not (self.spec.source or self.condition.is_posterior),
+            "interpolate= needs a model that starts from noise, and isn't given cases.",
+        )
+        for example in (end for end in ends if not isinstance(end, int)):
+            self.require_flow("Interpolating between pictures")
+            shape = self.modality.own_shape(self.spec.shape, self.device)
+            require(example.shape == shape, f"interpolate= needs examples of shape {list(shape)}.")
+            require(
+                not (self.condition.inputs and request.is_empty),
+                "A conditional model must be told what the two pictures show, as in label=[cat,dog].",
+            )
+        return interpolating(pipeline, sampler, ends, n or USUAL_STEPS)
+
+    def autoguided(
+        self,
+        inner: Guide,
+        weight: float | Literal["auto"],
+        weak: "Model | None" = None,
+        interval: tuple[float, float] = (0.0, 1.0),
+    ) -> Guide:
+        """`inner`, and then autoguidance by `weak` or by this run's first snapshot. `auto` is the best known weight."""
+        if weight == 1:
+            return inner
+        self.require_flow("Autoguidance")
+        if weak:
+            require_alike(self.spec, weak.spec)
+        network = (weak.flow() if weak else self.spec.flow(self.early_network)).net
+        guide = Autoguidance(network, 1.0, interval, inner, weak.id if weak else "early")
+        if weight == "auto":
+            tuned = self.fitted_solvers(guide).load_weight() if self.path else None
+            return self.autoguided(inner, tuned or self.modality.autoguidance, weak, interval)
+        require(isinstance(weight, int | float) and weight >= 0, f"autoguidance={weight!r} must be a weight, or auto.")
+        return replace(guide, weight=weight)
+
+    @cached_property
+    def early_network(self) -> nn.Module:
+        if self.early is None:
+            raise UserError(
+                "Autoguidance needs an early snapshot, which only `fmrun train` keeps, and 0.1.0 didn't. "
+                "Name a weaker model with guide=. For a reflowed model, give autoguidance= to `fmrun reflow`."
+            )
+        network = copy.deepcopy(self.network).requires_grad_(False)
+        network.load_state_dict(self.early)
+        return network
 
     def flow(self, precision: Precision = "float32") -> Flow:
         return self.spec.flow(self.network, self.precision(precision) == "bfloat16")

@@ -32,7 +32,7 @@ class Solved:
     indices: range
     states: Tensor  # (times, n, ...): the whole trajectory if that was asked for, else its two ends
     nfe: int
-    passes: int  # of the network, per sample; guidance takes several for an evaluation
+    passes: int  # of any network, per sample; guidance takes several for an evaluation
     seconds: float
     decode: Callable[[Tensor], Tensor]
 
@@ -54,15 +54,15 @@ class Solved:
 
 
 @dataclass
-class Counted:
-    """A network that counts the rows which pass through it."""
-
-    net: Network
+class PassCounter:
     rows: int = 0
 
-    def __call__(self, x: Tensor, t: Tensor, cond: Cond) -> Tensor:
-        self.rows += len(x)
-        return self.net(x, t, cond)
+    def counting(self, net: Network) -> Network:
+        def counted(x: Tensor, t: Tensor, cond: Cond) -> Tensor:
+            self.rows += len(x)
+            return net(x, t, cond)
+
+        return counted
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,13 @@ class Pipeline:
 
     @torch.no_grad()
     def solve(self, sampler: Sampler, indices: range, trajectory: bool = False) -> Solved:
-        started, pipeline = time.monotonic(), self.for_sampler(sampler)
-        network = Counted(pipeline.flow.net)
-        field, x = pipeline.field(indices, network), self.starts(indices).to(self.device)
+        started, counter = time.monotonic(), PassCounter()
+        field, x = self.for_sampler(sampler).field(indices, counter.counting), self.starts(indices).to(self.device)
         backwards = sampler.grid[0] > sampler.grid[-1]
         x = to_residual(x, field.cond) if backwards else x
         states = sampler.trajectory(field, x) if trajectory else torch.stack([x, sampler.solve(field, x)])
         require(states[-1].isfinite().all(), "Sampling gave NaN or infinity. Try more evaluations or less guidance.")
-        passes = network.rows // len(x)
+        passes = counter.rows // len(x)
 
         def decode(end: Tensor) -> Tensor:
             if backwards:
@@ -117,13 +116,13 @@ class Pipeline:
 
         return Solved(indices, states, field.evaluations, passes, time.monotonic() - started, decode)
 
-    def field(self, indices: range, network: Network | None = None) -> FlowField:
+    def field(self, indices: range, watched: Callable[[Network], Network] = lambda net: net) -> FlowField:
         """The guided field that these samples follow."""
 
         def sde_noise(step: int) -> Tensor:
             return standard_normal(self.seed, indices, self.shape, stream=1 + step).to(self.device)
 
-        flow = self.flow.with_network(self.guide.wrap(network or self.flow.net))
+        flow = self.flow.with_network(self.guide.with_own_networks(watched).wrap(watched(self.flow.net)))
         return FlowField(flow, self.conditions(np.asarray(indices), self.device), sde_noise)
 
     def trajectories(self, sampler: Sampler, count: int, progress: Progress | None = None) -> Tensor:

@@ -1,4 +1,4 @@
-"""The samples.png of a new model."""
+"""The samples.png of a new model, and the smaller pictures of its snapshots."""
 
 from pathlib import Path
 
@@ -20,8 +20,7 @@ FEWEST = 4
 def preview(model: Model, path: Path, nfe: int = NFE) -> None:
     modality, pipeline = model.modality, model.pipeline()
     sampler = model.sampler(SolverRequest(nfe=model.objective.nfe or nfe))
-    affordable = max(FEWEST, int(MOST_MULTIPLY_ADDS[model.device.type] / (nfe * model.multiply_adds or 1)))
-    count = min(modality.usual_count, affordable, pipeline.starts.count)
+    count = min(affordable_count(model, nfe), pipeline.starts.count)
     traced = min(count, MOST_PATHS) if modality.draws_trajectories else 0
 
     with Progress("Drawing samples", count) as progress:
@@ -32,6 +31,19 @@ def preview(model: Model, path: Path, nfe: int = NFE) -> None:
     trajectories = None if states is None else decode_trajectories(states, sampler.grid, modality, start)
     real = model.data.x[model.data.shuffled()[:count]] if model.given_data else None
     modality.draw(path, torch.cat(samples).numpy(), pipeline.conditions.names_of(range(count)), real, trajectories)
+
+
+def glimpse(model: Model, path: Path) -> None:
+    """The first few of the samples that `preview` draws."""
+    pipeline, sampler = model.pipeline(), model.sampler(SolverRequest(nfe=model.objective.nfe or NFE))
+    indices = range(min(affordable_count(model, NFE) // FEWEST, pipeline.starts.count))
+    samples = torch.cat(list(pipeline.run(sampler, indices, lambda batch: batch.samples)))
+    model.modality.draw(path, samples.numpy(), pipeline.conditions.names_of(indices), None, None)
+
+
+def affordable_count(model: Model, nfe: int) -> int:
+    affordable = int(MOST_MULTIPLY_ADDS[model.device.type] / (nfe * model.multiply_adds or 1))
+    return max(FEWEST, min(model.modality.usual_count, affordable))
 
 
 def decode_trajectories(states: Tensor, times: Tensor, data: Modality, source: Modality) -> np.ndarray:

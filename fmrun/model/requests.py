@@ -8,8 +8,10 @@ import numpy as np
 
 from fmrun.conditions import Request
 from fmrun.data.chunks import checksum
+from fmrun.data.images.pictures import read_picture
 from fmrun.errors import UserError, require
 from fmrun.model.examples import read_examples
+from fmrun.model.interpolation import End
 from fmrun.model.model import Model
 from fmrun.model.starts import StartingPoints
 from fmrun.settings.sample import SampleSettings
@@ -39,6 +41,17 @@ def read_request(settings: SampleSettings, model: Model) -> tuple[Request, Start
     )
     starts = StartingPoints.of_rows(x, np.arange(len(x)), modality, model.device)
     return request, starts, [*files, checksum(x), request.label, request.prompt]
+
+
+def read_ends(settings: SampleSettings, model: Model) -> list[End]:
+    """Those of interpolate=, with a picture cut and scaled as a dataset's would be."""
+    require(not settings.start, "interpolate= chooses its own starting points. Leave out start=.")
+
+    def picture(path: str) -> np.ndarray:
+        require(model.modality.has_images, "interpolate= takes files only for pictures. Give two samples' numbers.")
+        return read_picture(path, *model.modality.own_shape(model.spec.shape, model.device))
+
+    return [end if isinstance(end, int) else picture(end) for end in settings.interpolate or ()]
 
 
 def read_prompts(settings: SampleSettings) -> list[str] | None:

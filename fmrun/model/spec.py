@@ -8,6 +8,8 @@ import torch
 from torch import nn
 
 from fmrun.conditions import Condition
+from fmrun.errors import require
+from fmrun.flow import blend
 from fmrun.flow.flow import Flow, Network
 from fmrun.flow.straighten import Straightened
 from fmrun.flow.targets import Target
@@ -37,6 +39,9 @@ class Spec:
     dataset: Options | None = None
     fingerprint: str | None = None
     source: Options | None = None  # its dataset, fingerprint and modality; None is the standard normal
+    blend: bool = False  # whether the network also gives a gate and a picture
+    augmentation_width: int = 0  # of what the network is told of an example's augmentation
+    defaults: int = 2  # the format whose training defaults a run began under, and goes on under
     # Only a reflowed student has these.
     base: Options | None = None  # its first teacher's path, in whose terms the network still works
     baked_guidance: float | None = None
@@ -49,8 +54,9 @@ class Spec:
     def build_network(self, empty: bool = False) -> nn.Module:
         """An `empty` one has weights with shapes but no memory."""
         inputs = {"classes": 0, "text_width": 0} | self.build_condition().inputs
+        inputs |= {"augmentation_width": self.augmentation_width} if self.augmentation_width else {}
         channels = inputs.pop("channels", 0)
-        heads = flow_on(self.base or vars(self), lambda x, t, cond: x).heads
+        heads = blend.OUTPUTS if self.blend else flow_on(self.base or vars(self), lambda x, t, cond: x).heads
         shape = (self.shape[0] + channels, *self.shape[1:])
         with torch.device("meta") if empty else nullcontext():
             network = build("architecture", self.architecture, None, shape=shape, outputs=heads, **inputs)
@@ -72,10 +78,11 @@ class Spec:
         return build("objective", self.objective, offered={"shape": tuple(self.shape)})
 
     def flow(self, network: Network, bfloat16: bool = False) -> Flow:
-        if self.base is None:
-            return self.built_modality.specialise(flow_on(vars(self), network, bfloat16))
-        teacher = self.built_modality.specialise(flow_on(self.base, network, bfloat16))
-        return flow_on(vars(self), Straightened(teacher, self.base["floor"]))
+        flow = flow_on(self.base or vars(self), network, bfloat16)
+        if self.blend:
+            flow = replace(flow, net=blend.Blended(flow, self.built_modality.clamp))
+        flow = self.built_modality.specialise(flow)
+        return flow_on(vars(self), Straightened(flow, self.base["floor"])) if self.base else flow
 
     def student(self, guidance: float = 1.0, objective: Options = FLOW_MATCHING) -> "Spec":
         """The same weights as a velocity on the linear path, to be trained on stored pairs."""
@@ -92,3 +99,26 @@ def flow_on(path: Options, network: Network, bfloat16: bool = False) -> Flow:
     interpolant = build("interpolant", path["interpolant"])
     variances = path["variances"] and tuple(path["variances"])
     return Flow(network, interpolant, path["target"], path["gaussian"], variances, bfloat16=bfloat16)
+
+
+def require_alike(spec: Spec, guide: Spec) -> None:
+    """Autoguidance subtracts two networks' outputs, so these must mean the same."""
+
+    def meaning(of: Spec) -> dict[str, object]:
+        condition = of.build_condition()
+        typical = condition.typical()
+        return {
+            "shape": of.shape,
+            "scaling of the data": (of.modality, of.source and of.source["modality"]),
+            "interpolant": (of.interpolant, of.base, flow_on(vars(of), lambda x, t, cond: x).heads),
+            "target": (of.target, of.variances),
+            "condition": (of.condition["name"], condition.inputs, typical and list(typical.names)),
+        }
+
+    ours, theirs = meaning(spec), meaning(guide)
+    different = [name for name in ours if ours[name] != theirs[name]]
+    require(
+        not different,
+        f"guide= differs from the model in its {', '.join(different)}. "
+        "Train it as the model was, but for fewer steps or with a smaller network.",
+    )

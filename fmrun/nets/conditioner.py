@@ -1,12 +1,14 @@
 """Time, classes and text, as the vectors and tokens that steer a network."""
 
 import math
+from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fmrun.flow.flow import Cond
+from fmrun.nets.layers import zeroed
 
 # Radians per unit of time. Faster waves leave ripples in the field, which solvers with few steps alias.
 FASTEST = 12.0
@@ -18,14 +20,22 @@ class Conditioner(nn.Module):
         "label": (n,)                                           with `classes`
         "text": (n, length, text_width), "mask": (n, length)    with `text_width`
         "vector": (n, vector_width)                             with `vector_width`
+        "augmentation": (n, augmentation_width)                 with `augmentation_width`; it is zero if left out
 
-    With none of them, and in rows where the optional "keep" (n,) is false, it is the null condition: a learned vector.
+    With none of the first three, and in rows where the optional "keep" (n,) is false, it is the null condition:
+    a learned vector.
     """
 
     frequencies: Tensor
 
     def __init__(
-        self, width: int, classes: int = 0, text_width: int = 0, vector_width: int = 0, time_features: int = 256
+        self,
+        width: int,
+        classes: int = 0,
+        text_width: int = 0,
+        vector_width: int = 0,
+        augmentation_width: int = 0,
+        time_features: int = 256,
     ) -> None:
         super().__init__()
         frequencies = torch.logspace(-0.5, math.log10(FASTEST), time_features // 2)
@@ -35,11 +45,17 @@ class Conditioner(nn.Module):
         self.labels = nn.Parameter(torch.randn(classes, width)) if classes else None
         self.text = nn.Linear(text_width, width) if text_width else None
         self.vector = perceptron(vector_width, width) if vector_width else None
+        self.augmentation = nn.Linear(augmentation_width, width, bias=False) if augmentation_width else None
 
     def forward(self, t: Tensor, cond: Cond) -> Tensor:
         """One vector (n, width) for time and condition together."""
         angles = t[:, None] * self.frequencies  # Not a matrix product, which autocast would round.
-        return self.time(torch.cat([angles.cos(), angles.sin()], 1)) + self.summary(cond)
+        embedding = self.time(torch.cat([angles.cos(), angles.sin()], 1)) + self.summary(cond)
+        if self.augmentation is None:
+            return embedding
+        # Zeros keep the layer in use, or DDP would wait for its gradient.
+        moves = cond["augmentation"] if "augmentation" in cond else t.new_zeros(1, self.augmentation.in_features)
+        return embedding + self.augmentation(moves)
 
     def summary(self, cond: Cond) -> Tensor:
         """The summed embeddings of the label, the mean token and the vector, (n, width); or the null, (1, width)."""
@@ -78,6 +94,24 @@ class Conditioner(nn.Module):
         mask = cond["mask"] & kept(cond, "text")[:, None]
         text = torch.where(mask[..., None], cond["text"], 0).to(self.null.dtype)
         return F.layer_norm(text, text.shape[-1:]), mask
+
+    @torch.no_grad()
+    def continue_from(self, old: "Conditioner", classes: Sequence[str], old_classes: Sequence[str]) -> None:
+        """Take `old`'s weights, with classes by name. What it lacks starts as its null condition."""
+        self.time.load_state_dict(old.time.state_dict())
+        self.null.copy_(old.null)
+        if self.labels is not None:
+            self.labels.copy_(old.null)
+            for number, name in enumerate(classes):
+                if old.labels is not None and name in old_classes:
+                    self.labels[number] = old.labels[old_classes.index(name)]
+        for layers, before in (self.text, old.text), (self.vector, old.vector), (self.augmentation, old.augmentation):
+            if layers is None:
+                continue
+            if before is not None and next(before.parameters()).shape == next(layers.parameters()).shape:
+                layers.load_state_dict(before.state_dict())
+            elif layers is not self.augmentation:
+                zeroed([layer for layer in layers.modules() if isinstance(layer, nn.Linear)][-1]).bias.copy_(old.null)
 
 
 def perceptron(inputs: int, width: int) -> nn.Module:

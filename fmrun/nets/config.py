@@ -21,6 +21,7 @@ class NetworkConfig(BaseModel):
     classes: int = Field(0, exclude=True)
     text_width: int = Field(0, exclude=True)
     vector_width: int = Field(0, exclude=True)
+    augmentation_width: int = Field(0, exclude=True)
 
     size: str = Field(exclude=True)  # once every option is resolved, the size says nothing more
     dropout: Annotated[float, Field(ge=0, lt=1)]
@@ -28,7 +29,7 @@ class NetworkConfig(BaseModel):
     @classmethod
     def of(cls, name: str, sizes: Sizes, given: Mapping[str, Any]) -> Self:
         values = defaults("architecture", name) | dict(given)
-        size = values["size"]
+        size = values["size"] = "tiny" if values["size"] is None else values["size"]
         check("size", size, isinstance(size, str) and size in sizes, f"one of {', '.join(sizes)}")
         try:
             return cls.model_validate(values | {key: sizes[size].get(key) for key in values if values[key] is None})
@@ -40,7 +41,7 @@ class NetworkConfig(BaseModel):
 
     @property
     def conditions(self) -> dict[str, int]:
-        return {"classes": self.classes, "text_width": self.text_width, "vector_width": self.vector_width}
+        return {name: getattr(self, name) for name in ("classes", "text_width", "vector_width", "augmentation_width")}
 
     def fill(self, name: str, value: object) -> Any:
         """The option `name`, which becomes `value` if it is still open."""

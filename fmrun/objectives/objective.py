@@ -27,6 +27,11 @@ class Batch(NamedTuple):
     def part(self, rows: slice) -> "Batch":
         return self.map(lambda value: value[rows])
 
+    def split(self, size: int | None) -> list["Batch"]:
+        if size is None or size >= len(self.t):
+            return [self]
+        return [self.part(slice(start, start + size)) for start in range(0, len(self.t), size)]
+
 
 class Flows(NamedTuple):
     """Only the first has gradients."""

@@ -21,6 +21,13 @@ def draw_pictures(path: Path, x: np.ndarray, captions: Sequence[str] = ()) -> No
     save_picture(path, _grids([x], captions)[0])
 
 
+def write_images(folder: Path, x: np.ndarray, numbers: range) -> None:
+    """A PNG file for each of uint8 (n, H, W, C), pixel for pixel."""
+    folder.mkdir(exist_ok=True)
+    for number, picture in zip(numbers, x, strict=True):
+        Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).save(folder / f"{number:05}.png")
+
+
 def animate_pictures(path: Path, states: np.ndarray, captions: Sequence[str] = ()) -> None:
     """A GIF of states (times, n, ...)."""
     save_animation(path, _grids([states[time] for time in frame_times(len(states))], captions))

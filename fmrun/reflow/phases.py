@@ -10,7 +10,7 @@ from fmrun.errors import require
 from fmrun.flow.choice import SolverRequest
 from fmrun.flow.couplings import Independent
 from fmrun.flow.grids import shifted_grid
-from fmrun.flow.guidance import UNGUIDED
+from fmrun.flow.guidance import UNGUIDED, Guide
 from fmrun.flow.sampler import Sampler
 from fmrun.flow.solvers import Multistep
 from fmrun.limits import require_disk
@@ -20,7 +20,6 @@ from fmrun.model.pipeline import Pipeline
 from fmrun.options import Options, build
 from fmrun.reflow.clock import Clock
 from fmrun.reflow.pairs import Inversion, PairMaker, Pairs, discard_shards
-from fmrun.runs.solving import guide_of
 from fmrun.runs.tracking import Tracker
 from fmrun.seeds import Purpose, derive
 from fmrun.settings.reflow import ReflowSettings
@@ -36,9 +35,9 @@ SHORTEST_PHASE = 0.1  # seconds
 
 
 class Phases:
-    def __init__(self, settings: ReflowSettings, first_teacher: Model, world: World, out: Path) -> None:
+    def __init__(self, settings: ReflowSettings, first_teacher: Model, guide: Guide, world: World, out: Path) -> None:
         self.settings, self.first_teacher, self.world = settings, first_teacher, world
-        self.guide = guide_of(settings, settings.guidance)
+        self.guide = guide
         require(
             not (settings.inverted and self.guide.key),
             "Real data can't be inverted under guidance that it wasn't drawn with. Set inverted=0.",

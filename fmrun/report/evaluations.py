@@ -5,7 +5,7 @@ from typing import Any
 Evaluation = dict[str, Any]
 
 REQUIRED = {"model", "ckpt", "samples", "n", "seed", "primary", "protocol", "floor", "rows"}
-ROW_DESCRIPTION = ("solver", "options", "method", "nfe", "guidance", "n", "intervals", "columns")
+ROW_DESCRIPTION = ("solver", "options", "method", "nfe", "guidance", "autoguidance", "n", "intervals", "columns")
 
 # Format 1 didn't describe its metrics. Lower was better for all but these.
 FORMAT1_BETTER = {"precision": "higher", "recall": "higher"}

@@ -1,4 +1,4 @@
-"""Quality against NFE, and loss against time."""
+"""Quality against NFE, and losses and scores over a run."""
 
 import io
 import textwrap
@@ -28,7 +28,10 @@ COLOURS = ("#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "#cc79a7", "#3
 MARKERS = "osD^vPX"
 DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)))
 GREY = "#59636e"
-POINTS_PER_LOSS_CURVE = 120
+POINTS_PER_LOSS_CURVE, MOST_MARKED_POINTS = 120, 20
+COSTS = {"nfe": "Function evaluations (NFE)", "passes": "Network passes"}
+CLOCKS = {"seconds": "Seconds of training", "step": "Steps"}
+LOSSES = {"loss": "Loss", "val_loss": "Held-out loss"}
 STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar sign in a user's setting is a dollar sign
     "text.usetex": False,
@@ -67,7 +70,8 @@ def render(figure: Figure, extension: str) -> bytes:
 @matplotlib.rc_context(STYLE)
 def quality_figure(comparison: Comparison, metric: str) -> Figure:
     """Bars are the evaluations' 95% intervals, and a band is the standard deviation over seeds."""
-    figure, axes = _canvas("Function evaluations (NFE)", f"{comparison.title(metric)}, {comparison.n:,} samples")
+    cost = "passes" if "passes" in comparison.metrics else "nfe"  # guidance takes several passes an evaluation
+    figure, axes = _canvas(COSTS[cost], f"{comparison.title(metric)}, {comparison.n:,} samples")
     title = f"{comparison.data} ({OLD_DEFINITIONS})".strip() if comparison.old else comparison.data
     set_text(axes.set_title("", fontsize="medium"), textwrap.fill(title, 70))
     curves = [
@@ -84,7 +88,7 @@ def quality_figure(comparison: Comparison, metric: str) -> Figure:
             label, number = variant.label(comparison.columns), variant.number
             dashes = comparison.solvers.index(curve.solver) if curve.solver else 0
             label += f", {curve.solver}" if comparison.solvers[1:] and curve.solver else ""
-        legend.append((_draw_curve(axes, curve, metric, number, dashes), label))
+        legend.append((_draw_curve(axes, curve, metric, cost, number, dashes), label))
 
     points = [point for curve in curves for point in curve.points.values()]
     drawn = [point[metric] for point in points]
@@ -96,7 +100,7 @@ def quality_figure(comparison: Comparison, metric: str) -> Figure:
         legend.append((Line2D([], [], color=GREY, linestyle="", marker="|", markersize=9), "95% interval"))
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
-    if budgets := [point["nfe"].mean for point in points if "nfe" in point]:
+    if budgets := [_cost(point, cost) for point in points if "nfe" in point]:
         axes.set_xlim(2 ** np.floor(np.log2(min(budgets))) / 1.15, 1.15 * max(budgets))
     else:
         axes.xaxis.set_visible(False)
@@ -105,21 +109,21 @@ def quality_figure(comparison: Comparison, metric: str) -> Figure:
 
 
 @matplotlib.rc_context(STYLE)
-def loss_figure(variants: Sequence[Variant], column: str = "loss") -> Figure:
-    """The total loss, or that in a named loss's column, for the variants that have it."""
-    name = "Loss" if column == "loss" else f"Loss: {column.removeprefix(NAMED_LOSS)}"
-    figure, axes = _canvas("Seconds of training", name)
+def loss_figure(variants: Sequence[Variant], column: str = "loss", clock: str = "seconds") -> Figure:
+    """A column of metrics.csv against another, for the variants that have it."""
+    name = f"Loss: {column.removeprefix(NAMED_LOSS)}" if column.startswith(NAMED_LOSS) else LOSSES.get(column, column)
+    figure, axes = _canvas(CLOCKS[clock], name)
     columns, legend, values = columns_of(variants), [], []
     for variant in variants:
         lines = []
         for _, run in variant.runs:
-            history = run.history.reindex(columns=["seconds", column]).dropna()
+            history = run.history.reindex(columns=[clock, column]).dropna()
             if history.empty:
                 continue
             smooth = history.groupby(np.arange(len(history)) * POINTS_PER_LOSS_CURVE // len(history)).mean()
             # A snapshot's curve is the start of its extension's, which would hide it.
-            layer, marker = 2 + 1 / (1 + len(run.earlier_budgets)), "o" if len(smooth) == 1 else ""
-            lines += axes.plot(smooth["seconds"], smooth[column], c=colour(variant), lw=1, marker=marker, zorder=layer)
+            layer, marker = 2 + 1 / (1 + len(run.earlier_budgets)), "o" if len(smooth) <= MOST_MARKED_POINTS else ""
+            lines += axes.plot(smooth[clock], smooth[column], c=colour(variant), lw=1, marker=marker, zorder=layer)
             values += list(smooth[column])
         if lines:
             legend.append((lines[0], variant.label(columns)))
@@ -128,18 +132,22 @@ def loss_figure(variants: Sequence[Variant], column: str = "loss") -> Figure:
     return figure
 
 
-def _draw_curve(axes: Axes, curve: Curve, metric: str, number: int, dashes: int) -> Artist:
+def _draw_curve(axes: Axes, curve: Curve, metric: str, cost: str, number: int, dashes: int) -> Artist:
     shade, linestyle = COLOURS[number % len(COLOURS)], DASHES[dashes % len(DASHES)]
     if "samples" in curve.points:  # made elsewhere, at an unknown cost
         return _draw_level(axes, curve.points["samples"][metric], shade, "--")
     nfe, mean, deviation = np.transpose(
-        sorted((p["nfe"].mean, p[metric].mean, p[metric].deviation or 0) for p in curve.points.values())
+        sorted((_cost(p, cost), p[metric].mean, p[metric].deviation or 0) for p in curve.points.values())
     )
     axes.fill_between(nfe, mean - deviation, mean + deviation, color=shade, alpha=0.15, linewidth=0)
     for point in curve.points.values():
         if interval := point[metric].interval:
-            axes.vlines(point["nfe"].mean, interval[0], interval[1], color=shade, linewidth=1)
+            axes.vlines(_cost(point, cost), interval[0], interval[1], color=shade, linewidth=1)
     return axes.plot(nfe, mean, color=shade, linestyle=linestyle, marker=MARKERS[number % len(MARKERS)])[0]
+
+
+def _cost(point: dict[str, Estimate], cost: str) -> float:
+    return point.get(cost, point["nfe"]).mean
 
 
 def _draw_level(axes: Axes, estimate: Estimate, shade: str, linestyle: str) -> Artist:

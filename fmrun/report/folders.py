@@ -12,6 +12,7 @@ from fmrun.files import read_json
 from fmrun.report.evaluations import Evaluation, upgraded
 from fmrun.runs.migrations import current_config, resolved_in_format_1
 from fmrun.settings import COMMANDS
+from fmrun.training.curves import overfitting
 
 T = TypeVar("T")
 Config = dict[str, Any]
@@ -31,13 +32,18 @@ class Run:
     model: str
     teacher: str | None
     config: Config
-    history: pd.DataFrame  # step, seconds, loss and the named losses
+    history: pd.DataFrame  # step, seconds, loss, the named losses, and what was measured along the way
     earlier_budgets: tuple[str, ...] = ()  # those that it had finished before, if it was extended
     snapshot_step: int | None = None  # set if the run went on from these weights
 
     @property
     def steps(self) -> int:
         return self.snapshot_step or (0 if self.history.empty else int(self.history["step"].iloc[-1]))
+
+    @property
+    def overfitting(self) -> str | None:
+        rows = self.history.reindex(columns=["step", "val_loss"]).dropna()
+        return overfitting(rows["step"].astype(int).tolist(), rows["val_loss"].tolist())
 
 
 @dataclass(frozen=True)
@@ -108,5 +114,5 @@ def _as_run(config: Config, resolved: dict[str, str] | None) -> Config:
 
 def _history(folder: Path) -> pd.DataFrame:
     rows, always = pd.read_csv(folder / "metrics.csv"), ["step", "seconds", "loss"]
-    named = [column for column in rows if column.startswith(NAMED_LOSS)]
-    return rows[always + named].astype(float).dropna(subset=always)
+    others = [column for column in rows if column not in (*always, "lr", "round")]
+    return rows[always + others].astype(float).dropna(subset=always)

@@ -1,6 +1,7 @@
 """A folder of runs as one page, with its tables and figures in the formats that a paper needs."""
 
 import base64
+import io
 import re
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from fmrun.report.variants import Variant, columns_of, gather, is_cryptic
 
 PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "column_error", "class_accuracy", "prompt_match", "solver_error")
 TABLED_BESIDE_THE_HEADLINE = ("class_accuracy", "prompt_match", "solver_error")
+SNAPSHOT_SIDE = 420  # pixels
 
 
 def report(runs: Path, out: Path) -> Path:
@@ -65,6 +67,7 @@ def report(runs: Path, out: Path) -> Path:
         training=training,
         losses=_loss_figures(trained, out),
         samples=_samples(variants, found),
+        snapshots=_snapshots(trained),
     )
     _write_text(out / "report.html", page)
     return out / "report.html"
@@ -97,10 +100,16 @@ def _figure_name(comparison: Comparison, metric: str) -> str:
 
 
 def _loss_figures(variants: list[Variant], out: Path) -> dict[str, str]:
-    """By column of metrics.csv: the total loss, then each named one."""
+    """By title: each column of metrics.csv against seconds, and against steps."""
     histories = [run.history.dropna(axis=1, how="all") for variant in variants for _, run in variant.runs]
     columns = dict.fromkeys(column for history in histories for column in history if column not in ("step", "seconds"))
-    return {column: _publish(figures.loss_figure(variants, column), out / _loss_file(column)) for column in columns}
+    return {
+        f"{column} against {name}": _publish(
+            figures.loss_figure(variants, column, clock), out / _loss_file(column + suffix)
+        )
+        for column in columns
+        for clock, name, suffix in (("seconds", "time", ""), ("step", "steps", "-by-step"))
+    }
 
 
 def _loss_file(column: str) -> str:
@@ -124,6 +133,27 @@ def _samples(variants: list[Variant], found: Contents) -> list[dict[str, Any]]:
                 {"variant": variant, "label": variant.label(columns), "uri": picture, "run": folder, "wide": wide}
             )
     return samples
+
+
+def _snapshots(variants: list[Variant]) -> list[dict[str, Any]]:
+    """The first seed's pictures along the way."""
+    columns, found = columns_of(variants), []
+    for variant in variants:
+        _, run = variant.runs[0]
+        files = {
+            int(path.stem[5:]): path for path in run.folder.glob("checkpoints/step-*.png") if path.stem[5:].isdecimal()
+        }
+        pictures = {step: _small_picture(files[step]) for step in sorted(files) if step <= run.steps}
+        if len(pictures) > 1:
+            found.append({"variant": variant, "label": variant.label(columns), "pictures": pictures})
+    return found
+
+
+def _small_picture(path: Path) -> str:
+    with Image.open(path) as image, io.BytesIO() as content:
+        image.thumbnail((SNAPSHOT_SIDE, SNAPSHOT_SIDE))
+        image.save(content, "png")
+        return _data_uri("image/png", content.getvalue())
 
 
 def _publish(figure: Figure, pdf: Path) -> str:

@@ -114,7 +114,10 @@ def _training(history: pd.DataFrame) -> dict[str, float]:
         return {}
     steps, seconds = history[["step", "seconds"]].iloc[-1]
     speed = {"steps_per_second": steps / seconds} if seconds else {}
-    losses = history[history["step"] > 0.9 * steps].drop(columns=["step", "seconds"]).mean().dropna()
+    names = [name for name in history if name == "loss" or name.startswith(NAMED_LOSS)]
+    losses = history.loc[history["step"] > 0.9 * steps, names].mean().dropna().to_dict()
+    if "val_loss" in history and not (held_out := history["val_loss"].dropna()).empty:
+        losses["val_loss"] = held_out.iloc[-1]
     return {"steps": steps, "seconds": seconds, **speed, **{f"final_{name}": loss for name, loss in losses.items()}}
 
 

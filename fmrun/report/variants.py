@@ -48,6 +48,7 @@ def gather(found: Contents) -> list[Variant]:
         model, samples = evaluation["model"], evaluation["samples"]
         if model not in by_model:
             name = f"{evaluation['ckpt']} ({model[:8]})" if model else samples
+            name += f", ema_length={length:g}" if (length := evaluation.get("ema_length")) else ""
             stray = Variant({"run": name, "stage": "checkpoint" if model else "samples"})
             strays.setdefault(model or samples, stray).evaluations.append(((), evaluation))
 

@@ -60,7 +60,7 @@ def with_model(job: Job, world: World) -> Context:
     """Load `ckpt`, and any data that is given in place of its own."""
     if job.shared.ckpt is None:
         return Context(job, world, None)
-    model = Model.load(job.shared.ckpt, world.device, job.shared.trust)
+    model = Model.load(job.shared.ckpt, world.device, job.shared.trust, job.shared.ema_length)
     spec = model.spec
     require(spec.source or not job.shared.source, "source= doesn't apply to this model, which starts from noise.")
     ends = {"dataset": (spec.stored_dataset, model.modality), "source": (spec.source, model.source_modality)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from fmrun.errors import UserError, require
 from fmrun.files import atomic, write_json
-from fmrun.model.checkpoint import LAST, Checkpoint
+from fmrun.model.checkpoint import LAST, Checkpoint, snapshot_path
 from fmrun.runs import folder
 from fmrun.runs.stage import Stage
 
@@ -68,7 +68,7 @@ def require_more_budget(settings: Any, spent: dict[str, Any]) -> None:
 
 def reopen(out: Path, record: dict[str, Any], step: int) -> None:
     """A finished run is about to be extended. Its weights stay, since scores and samples refer to them."""
-    with atomic((out / LAST).with_name(f"step-{step}.ckpt")) as draft:
+    with atomic(snapshot_path(out, step)) as draft:
         shutil.copyfile(out / LAST, draft)
     snapshot = {"step": step, "model": record["model"], "resolved": record.get("resolved")}
     snapshots = [*record.get("snapshots", []), snapshot | {"config": folder.read_config(out)}]

@@ -7,7 +7,14 @@ def current_config(stored: dict[str, Any]) -> dict[str, Any]:
     """Nothing in a config of today's is changed."""
     config = {key: current_config(value) if is_guided(value) else value for key, value in stored.items()}
     if is_guided(config):
-        config.setdefault("guider", {"name": "cfg"})
+        autoguidance = [1.0] if isinstance(config["guidance"], list) else 1.0
+        config = {"guider": {"name": "cfg"}, "autoguidance": autoguidance, "guide": None} | config
+    if is_guided(config) and "steps" in config and "time" not in config:  # of tune
+        config = {"features": "auto"} | config
+    if "trajectory" in config:
+        config = {"interpolate": None, "images": False} | config
+    if "interpolant" in config:
+        config = {"init": None, "augment": 0.0, "blend": False} | config
     if "interpolant" in config and "objective" not in config:
         config["objective"] = {"name": "flow_matching"}
         if config.get("architecture", {}).get("name") == "mlp":

@@ -1,27 +1,48 @@
 """The guide and the solver that a command's settings ask for."""
 
 import inspect
+import shlex
 from pathlib import Path
 
 from fmrun.errors import require
 from fmrun.flow.choice import SolverRequest
-from fmrun.flow.guidance import Guide
+from fmrun.flow.guidance import Autoguidance, Guide
 from fmrun.model.model import Model
 from fmrun.options import Options, build, resolve
 from fmrun.runs.folder import suggest
-from fmrun.settings.shared import Guiding, Solving
+from fmrun.runs.stage import Context
+from fmrun.settings.shared import Guiding, Solving, Weight
 from fmrun.world import World
 
 
-def guide_of(settings: Guiding, scale: float) -> Guide:
-    takes = inspect.signature(resolve("guider", settings.guider)).parameters
-    name = settings.guider["name"]
-    require("scale" in takes or scale == 1, f"guider={name} takes no scale, so guidance= would do nothing.")
-    everywhere = settings.guidance_interval == (0, 1)
-    require(
-        "interval" in takes or everywhere, f"guider={name} takes no interval, so guidance_interval= would do nothing."
-    )
-    return build("guider", settings.guider, offered={"scale": scale, "interval": settings.guidance_interval})
+class Guides:
+    """Those that a command's settings can ask for. `eval` has several scales and weights."""
+
+    def __init__(self, settings: Guiding, context: Context) -> None:
+        self.settings = settings
+        self.weak = context.load("guide", settings.guide) if settings.guide else None
+
+    def of(self, model: Model, scale: float | None = None, weight: Weight | None = None) -> Guide:
+        """By default, at the settings' own scale of CFG and weight of autoguidance."""
+        settings = self.settings
+        scale, weight = (
+            settings.guidance if scale is None else scale,
+            settings.autoguidance if weight is None else weight,
+        )
+        takes = inspect.signature(resolve("guider", settings.guider)).parameters
+        name, interval = settings.guider["name"], settings.guidance_interval
+        require("scale" in takes or scale == 1, f"guider={name} takes no scale, so guidance= would do nothing.")
+        require(
+            "interval" in takes or interval == (0, 1) or weight != 1,
+            f"guider={name} takes no interval, so guidance_interval= would do nothing.",
+        )
+        guide = build("guider", settings.guider, offered={"scale": scale, "interval": interval})
+        return model.autoguided(guide, weight, self.weak, interval)
+
+
+def weight_of(guide: Guide) -> float:
+    """That of autoguidance, which is what `auto` came to."""
+    return guide.weight if isinstance(guide, Autoguidance) else 1.0
 
 
 def request_of(settings: Solving, solver: Options, nfe: int | None) -> SolverRequest:
@@ -31,6 +52,10 @@ def request_of(settings: Solving, solver: Options, nfe: int | None) -> SolverReq
 def guidance_words(settings: Guiding) -> str:
     """The same guidance, for a suggested command."""
     words = [f" guidance={settings.guidance:g}"] if settings.guidance != 1 else []
+    if settings.autoguidance != 1:
+        words.append(f" autoguidance={settings.autoguidance}")
+    if settings.guide:
+        words.append(f" guide={shlex.quote(settings.guide)}")
     if settings.guidance_interval != (0, 1):
         words.append(" 'guidance_interval=[{:g},{:g}]'".format(*settings.guidance_interval))
     if "_target_" in settings.guider:

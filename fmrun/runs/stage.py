@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from fmrun.errors import UserError
+from fmrun.model.checkpoint import locate
 from fmrun.model.model import Model
 from fmrun.runs.job import Job
 from fmrun.runs.tracking import Tracker
@@ -22,6 +23,10 @@ class Context:
         if self.model is None:
             raise UserError("Say which model: ckpt=RUN, where RUN is the folder that `fmrun train` wrote.")
         return self.model
+
+    def load(self, key: str, path: str) -> Model:
+        """Another model than `ckpt`, which the setting `key` names."""
+        return Model.load(locate(path, key), self.world.device, self.job.shared.trust)
 
 
 @dataclass(frozen=True)

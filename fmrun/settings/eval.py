@@ -6,7 +6,7 @@ from pydantic import Field, PositiveInt
 
 from fmrun.options import Options
 from fmrun.settings.base import Count, File, Nfe, OneOrMore, setting
-from fmrun.settings.shared import Scale, Solving
+from fmrun.settings.shared import Scale, Solving, Weight
 
 
 class EvalSettings(Solving):
@@ -14,10 +14,11 @@ class EvalSettings(Solving):
 
     fmrun eval ckpt=RUN nfe=[1,2,4,8,32]
     fmrun eval ckpt=RUN solver=[euler,heun] features=dinov2-small
+    fmrun eval ckpt=RUN autoguidance=[1,auto]
     fmrun eval samples=FILE_OR_FOLDER dataset=cifar10
     """
 
-    takes = ("ckpt", "dataset", "source")
+    takes = ("ckpt", "ema_length", "dataset", "source")
     chainable = True
 
     nfe: Annotated[list[Nfe], OneOrMore, Field(min_length=1)] | None = setting(
@@ -26,6 +27,9 @@ class EvalSettings(Solving):
     solvers: list[Options] = setting([], "a curve for each; also written solver=[euler,heun]")
     guidance: Annotated[list[Scale], OneOrMore, Field(min_length=1)] = setting(  # type: ignore[assignment]
         1.0, "one scale of classifier-free guidance (CFG), or a list with a curve for each"
+    )
+    autoguidance: Annotated[list[Weight], OneOrMore, Field(min_length=1)] = setting(  # type: ignore[assignment]
+        1.0, "one weight of autoguidance, or a list such as [1,auto] with a curve for each"
     )
     n: Count | None = setting(
         None, "samples per score; null is 50,000 pictures on a GPU, 1,000 on a CPU, or 2,000 rows"

@@ -32,5 +32,8 @@ class ExportSettings(CommandSettings):
     fmrun export ckpt=RUN out=my-model
     """
 
-    takes = ("ckpt",)
+    takes = (
+        "ckpt",
+        "ema_length",
+    )
     chainable = shareable = True

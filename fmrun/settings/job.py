@@ -16,6 +16,9 @@ class Logger(Settings):
 
 class JobSettings(Settings):
     ckpt: File | None = setting(None, "a run folder, a checkpoint file or an export")
+    ema_length: Annotated[float, Field(gt=0, le=0.5)] | None = setting(
+        None, "average ckpt's weights over this share of its run; null is as trained"
+    )
     resume: File | None = setting(None, "a run to continue; a training can also be extended with steps= or minutes=")
     then: Annotated[list[str], OneOrMore] = setting([], "commands to run next, such as [eval,reflow]; eval.n sets one")
     # In place of the data that a model was trained on, or of its source.

@@ -2,8 +2,12 @@
 
 from typing import Annotated
 
-from fmrun.settings.base import Count, File, Nfe, OneOrMore, setting
+from pydantic import AfterValidator
+
+from fmrun.settings.base import Count, File, Nfe, OneOrMore, absolute, setting
 from fmrun.settings.shared import Solving
+
+End = Annotated[int | str, AfterValidator(lambda end: int(end) if str(end).isdecimal() else absolute(end))]
 
 
 class SampleSettings(Solving):
@@ -12,10 +16,12 @@ class SampleSettings(Solving):
     fmrun sample ckpt=RUN nfe=4 n=64
     fmrun sample ckpt=RUN label=cat guidance=2
     fmrun sample ckpt=RUN "prompt=a red bag" solver=heun nfe=16
+    fmrun sample ckpt=RUN autoguidance=auto nfe=10 images=true
+    fmrun sample ckpt=RUN interpolate=[3,7]
     fmrun sample ckpt=RUN start=points.npy invert=true trajectory=true
     """
 
-    takes = ("ckpt", "dataset", "source")
+    takes = ("ckpt", "ema_length", "dataset", "source")
     chainable = True
 
     n: Count | None = setting(None, "how many; null is 64 pictures or 2,000 points")
@@ -28,4 +34,8 @@ class SampleSettings(Solving):
     given: File | None = setting(None, "a file of cases to draw for, in turn, for a condition that reads one")
     start: File | None = setting(None, "a file or folder of source points to start from")
     invert: bool = setting(False, "run backwards, from the data in start= to the source")
+    interpolate: tuple[End, End] | None = setting(
+        None, "go from one to the other in n steps: two samples' numbers, or two pictures' files"
+    )
+    images: bool = setting(False, "also write each picture as images/00000.png and so on")
     trajectory: bool = setting(False, "also write trajectory.npz and trajectory.gif")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from fmrun.options import Options
-from fmrun.settings.base import BatchSize, CommandSettings, Group, Seed, Share, setting
+from fmrun.settings.base import BatchSize, CommandSettings, File, Group, Seed, Share, setting
 from fmrun.vocabulary import GridName, Penalty, Precision
 
 
@@ -16,6 +16,7 @@ def ordered(interval: tuple[float, float]) -> tuple[float, float]:
 
 
 Scale = Annotated[float, Field(ge=0)]
+Weight = Scale | Literal["auto"]
 Interval = Annotated[tuple[Share, Share], AfterValidator(ordered)]
 
 
@@ -29,7 +30,9 @@ class Computing(CommandSettings):
 class Guiding(Computing):
     guider: Annotated[Options, Group("guider", "cfg")]
     guidance: Scale = setting(1.0, "the scale of classifier-free guidance (CFG); 1 is none")
-    guidance_interval: Interval = setting([0.0, 1.0], "the times at which guidance applies")
+    autoguidance: Weight = setting(1.0, "guide by a weaker model; 1 is none, and auto the best known weight")
+    guide: File | None = setting(None, "that weaker model; null is the run's own early snapshot")
+    guidance_interval: Interval = setting([0.0, 1.0], "the times at which either guidance applies")
 
 
 class Solving(Guiding):

@@ -1,10 +1,12 @@
-"""What happens between steps: the clock, metrics.csv, checkpoints and signals."""
+"""What happens between steps: the clock, metrics.csv, snapshots, checkpoints and signals."""
 
 import math
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -13,12 +15,13 @@ from torch import Tensor, nn
 
 from fmrun import signals
 from fmrun.errors import UserError
-from fmrun.model.checkpoint import LAST
+from fmrun.model.checkpoint import BEST, LAST, snapshot_path, snapshots_beside
 from fmrun.model.model import Model
 from fmrun.progress import Progress
 from fmrun.training.curves import Curves, Row
 from fmrun.training.module import FlowModule
 from fmrun.training.monitor import Monitor
+from fmrun.training.steering import SNAPSHOTS, VALIDATIONS, Steering, snapshots_between
 from fmrun.world import World
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
@@ -27,21 +30,33 @@ DIVERGED = 100  # times the first loss, or times 1 if that was smaller
 
 class LogAndCheckpoint(Callback):
     def __init__(
-        self, module: FlowModule, out: Path, world: World, monitors: Sequence[Monitor], track: Callable[[Row], None]
+        self,
+        module: FlowModule,
+        model: Model,
+        out: Path,
+        world: World,
+        track: Callable[[Row], None],
+        monitors: Sequence[Monitor],
+        steering: Steering | None,
     ) -> None:
+        self.untrained, self.steering = model, steering
         self.module, self.settings, self.budget = module, module.settings, module.budget
         self.out, self.world, self.monitors, self.track = out, world, monitors, track
         self.cleanup = ExitStack()
         self.signal = 0
         self.unlogged: list[dict[str, Tensor]] = []
         self.saved_step, self.saved_at, self.logged_at = self.budget.step, self.budget.seconds, self.budget.seconds
-        self.note = ""
+        self.progress, self.note = self.budget.progress, ""
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         # Here, because Lightning has just installed its own handler, which would exit without saving.
         self.cleanup.enter_context(signals.handling(lambda number: setattr(self, "signal", number)))
         if self.world.main:
             self.curves = Curves(self.out / "metrics.csv", self.budget.step)
+            for step, path in snapshots_beside(self.out / LAST).items():
+                if step > self.budget.step:  # its steps are taken again, and by the clock it may fall elsewhere
+                    path.unlink()
+                    path.with_suffix(".png").unlink(missing_ok=True)
             self.bar = self.cleanup.enter_context(Progress("Training", 1, self.budget.progress))
         self.origin = time.monotonic() - self.budget.seconds
 
@@ -58,8 +73,12 @@ class LogAndCheckpoint(Callback):
             due = budget.seconds - self.saved_at >= SECONDS_BETWEEN_CHECKPOINTS
         save = due or finished or signal
         monitors = [monitor for monitor in self.monitors if finished or budget.step % monitor.every == 0]
-        if save or monitors or budget.step == 1 or budget.step % settings.log_every == 0:
-            self.write_row(monitors)
+        regular = finished or budget.step % settings.log_every == 0
+        if save or monitors or regular or budget.step == 1:
+            self.write_row(monitors, may_validate=regular)
+        if self.steering and (due_now := snapshots_between(self.progress, budget.progress, budget.steps)):
+            self.take_snapshot(self.steering, is_first=SNAPSHOTS[0] in due_now)
+        self.progress = budget.progress
         if save:
             self.save()
         if self.world.main:
@@ -73,7 +92,7 @@ class LogAndCheckpoint(Callback):
     def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
         self.cleanup.close()
 
-    def write_row(self, monitors: Sequence[Monitor]) -> None:
+    def write_row(self, monitors: Sequence[Monitor], may_validate: bool) -> None:
         module, budget = self.module, self.budget
         losses = self.mean_losses()
         loss = sum(losses.values())
@@ -87,13 +106,45 @@ class LogAndCheckpoint(Callback):
         row: Row = {"step": budget.step, "seconds": round(budget.seconds, 3), "loss": loss, "lr": module.lr}
         if len(losses) > 1:
             row |= {f"loss_{name}": value for name, value in losses.items()}
-        started = time.monotonic()
-        for monitor in monitors:
-            row |= monitor.measure(Model(module.spec, module.ema.network, self.world.device))
-        self.origin += time.monotonic() - started  # measuring isn't charged to the budget
+        with self.off_the_clock():
+            row |= self.validate() if may_validate else {}
+            for monitor in monitors:
+                row |= monitor.measure(self.averaged())
         if self.world.main:
             self.curves.append(row)
             self.track(row)
+
+    def validate(self) -> Row:
+        """At the first regular row after each of a few marks along the budget."""
+        module, mark = self.module, int(VALIDATIONS * self.budget.progress)
+        if not (self.steering and self.steering.held_out) or (mark == module.validated and mark < VALIDATIONS):
+            return {}
+        module.validated = mark
+        loss = fmean(self.world.gather(module.validation_loss(self.steering.held_out)))
+        if loss < (math.inf if module.best_val_loss is None else module.best_val_loss):
+            module.best_val_loss = loss
+            self.world.once(lambda: module.snapshot().save(self.out / BEST))
+        return {"val_loss": loss}
+
+    def take_snapshot(self, steering: Steering, is_first: bool) -> None:
+        self.require_finite_weights()
+        path = snapshot_path(self.out, self.budget.step)
+        with self.off_the_clock():
+            self.world.once(lambda: self.module.snapshot().save(path))
+            self.world.once(lambda: steering.draw(self.averaged(), path.with_suffix(".png")))
+            if is_first:
+                self.module.keep_as_guide()
+
+    def averaged(self) -> Model:
+        """Until it has a guide, a model stands in for its own."""
+        network = self.module.ema.network
+        return replace(self.untrained, network=network, early=self.module.early or network.state_dict())
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        started = time.monotonic()
+        yield
+        self.origin += time.monotonic() - started
 
     def mean_losses(self) -> dict[str, float]:
         """Since the last row, over all ranks. This is the only place where the host waits for the device."""
@@ -104,9 +155,12 @@ class LogAndCheckpoint(Callback):
         ranks = self.world.gather(sums)
         return {name: sum(rank.get(name, 0) for rank in ranks) / len(ranks) / len(self.unlogged) for name in names}
 
-    def save(self) -> None:
+    def require_finite_weights(self) -> None:
         if not nn.utils.get_total_norm(self.module.weights).isfinite():
             raise self.diverged("the weights are no longer finite")
+
+    def save(self) -> None:
+        self.require_finite_weights()
         self.world.once(lambda: self.module.checkpoint().save(self.out / LAST))
         self.saved_step, self.saved_at = self.budget.step, self.budget.seconds
 

@@ -1,6 +1,7 @@
 """metrics.csv."""
 
 import csv
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import fmean
 
@@ -8,6 +9,7 @@ from fmrun.files import atomic
 
 Row = dict[str, float | str]
 COLUMNS = ["step", "seconds", "loss", "lr"]
+OVERFIT = 0.02  # a rise in val_loss, as a share of its lowest
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -39,6 +41,22 @@ class Curves:
             return
         with self.path.open("a", newline="", encoding="utf-8") as file:
             csv.DictWriter(file, self.columns, lineterminator="\n").writerow(row)
+
+
+def overfitting(steps: Sequence[int], val_losses: Sequence[float]) -> str | None:
+    """A remark, if the held-out loss has ended well above its lowest."""
+    lowest, step = min(zip(val_losses, steps, strict=True), default=(0, 0))
+    if not step or val_losses[-1] <= lowest + OVERFIT * abs(lowest):
+        return None
+    return (
+        f"This run overfits: val_loss rose from {lowest:.4g} at step {step} to {val_losses[-1]:.4g} at step "
+        f"{steps[-1]}, so it is learning its examples by heart. checkpoints/best.ckpt holds step {step}."
+    )
+
+
+def val_losses(path: Path) -> tuple[list[int], list[float]]:
+    rows = [row for row in read_rows(path) if row.get("val_loss")]
+    return [int(row["step"]) for row in rows], [float(row["val_loss"]) for row in rows]
 
 
 def final_loss(path: Path) -> float:

@@ -20,6 +20,7 @@ from fmrun.training.callback import LogAndCheckpoint
 from fmrun.training.curves import Row
 from fmrun.training.module import FlowModule
 from fmrun.training.monitor import Monitor
+from fmrun.training.steering import Steering
 from fmrun.training.stream import Stream
 from fmrun.vocabulary import Weighting
 from fmrun.world import World
@@ -37,6 +38,7 @@ def fit(
     monitors: Sequence[Monitor] = (),
     weighting: Weighting = "target",
     teacher: Model | None = None,
+    steering: Steering | None = None,
 ) -> Model:
     """The EMA model, as stored in `out`. `settings` must have been through `fill_settings`."""
     world = stream.world
@@ -48,7 +50,7 @@ def fit(
         if settings.compile:
             # On a CPU, compiled dropout takes three times as long as torch's own.
             module.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
-        callback = LogAndCheckpoint(module, out, world, monitors, track)
+        callback = LogAndCheckpoint(module, model, out, world, track, monitors, steering)
         trainer = make_trainer(world, callback, own_code=any(code_named_in(vars(model.spec))))
         stream.hold_on_device()
         with warnings.catch_warnings(), spare_core(model, stream) as spare:

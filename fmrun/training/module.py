@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from fmrun.hardware import exact_float32
-from fmrun.model.checkpoint import Checkpoint
+from fmrun.model.checkpoint import Checkpoint, Profile, Weights, on_host
 from fmrun.model.model import Model
 from fmrun.objectives import Batch, Flows
 from fmrun.seeds import Purpose, derive
@@ -39,8 +40,10 @@ class FlowModule(LightningModule):
         )
 
         self.bfloat16_passes = model.precision(settings.precision) == "bfloat16"
-        trained, ema = (model.spec.flow(network, self.bfloat16_passes) for network in (self.network, self.ema.network))
-        trained = replace(trained, weighting=weighting, penalty=settings.penalty)
+        trained, ema = (
+            replace(model.spec.flow(network, self.bfloat16_passes), weighting=weighting, penalty=settings.penalty)
+            for network in (self.network, self.ema.network)
+        )
         self.flows = Flows(trained, ema, teacher.flow(settings.precision) if teacher else None)
 
         self.weights = list(self.parameters())
@@ -50,19 +53,20 @@ class FlowModule(LightningModule):
         )
         self.lr = 0.0
         self.first_loss: float | None = None  # by which divergence is judged
+        self.early: Weights | None = None  # the first snapshot
+        self.best_val_loss: float | None = None
+        self.validated = 0  # the last of the marks along the budget at which that was done
 
     def training_step(self, batch: Batch) -> dict[str, Any]:
         """Nothing here reads a tensor's value, which would make the host wait for a GPU."""
-        self.seed_dropout()
+        self.seed_dropout(self.settings.seed, self.budget.step)
 
         # Gradient accumulation: each micro-batch adds its share of the batch's mean.
         losses: dict[str, Tensor | float] = defaultdict(float)
-        size = len(batch.t)
-        micro_size = self.settings.micro_batch or size
-        for start in range(0, size, micro_size):
-            micro_batch = batch.part(slice(start, start + micro_size)) if micro_size < size else batch
-            share = len(micro_batch.t) / size
-            with self.gradient_sync(enabled=start + micro_size >= size), self.float32_if_asked():
+        micro_batches = batch.split(self.settings.micro_batch)
+        for micro_batch in micro_batches:
+            share = len(micro_batch.t) / len(batch.t)
+            with self.gradient_sync(enabled=micro_batch is micro_batches[-1]), self.float32_if_asked():
                 named = {name: share * loss for name, loss in self.objective.losses(micro_batch, self.flows).items()}
                 self.manual_backward(torch.stack(list(named.values())).sum())
             for name, loss in named.items():
@@ -81,10 +85,22 @@ class FlowModule(LightningModule):
         self.ema.update(self.budget.step)
         return {"losses": losses}
 
-    def seed_dropout(self) -> None:
+    def validation_loss(self, batches: Sequence[Batch]) -> float:
+        """The EMA's. Gradients stay enabled for an objective that takes derivatives; the EMA's weights need none."""
+        self.seed_dropout(0, 0)
+        self.objective_module.eval()
+        flows, total = self.flows._replace(trained=self.flows.ema), 0.0
+        for batch in batches:
+            for part in self.transfer_batch_to_device(batch, self.device, 0).split(self.settings.micro_batch):
+                losses = self.objective.losses(part, flows).values()
+                total += sum(float(loss.detach()) for loss in losses) * len(part.t) / len(batch.t)
+        self.objective_module.train()
+        return total / len(batches)
+
+    def seed_dropout(self, seed: int, step: int) -> None:
         """Random numbers inside the network and the objective then depend on the step alone, as the batch does."""
         generator = torch.cuda.default_generators[self.device.index] if self.on_gpu else torch.default_generator
-        generator.manual_seed(derive(self.settings.seed, Purpose.DROPOUT, self.budget.step, self.global_rank))
+        generator.manual_seed(derive(seed, Purpose.DROPOUT, step, self.global_rank))
 
     def gradient_sync(self, enabled: bool) -> AbstractContextManager[Any]:
         strategy: Any = self.trainer.strategy
@@ -100,21 +116,33 @@ class FlowModule(LightningModule):
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         return batch.map(lambda value: value.to(device, non_blocking=True))
 
+    def keep_as_guide(self) -> None:
+        self.early = on_host(copy.deepcopy(self.ema.network.state_dict()))
+
+    def snapshot(self) -> Checkpoint:
+        """All that sampling needs."""
+        profile = Profile(self.budget.step, self.settings.ema_power)
+        return replace(Checkpoint.of(self.spec, self.ema.network.state_dict()), early=self.early, profile=profile)
+
     def checkpoint(self) -> Checkpoint:
         training = {
             "step": self.budget.step,
             "seconds": self.budget.seconds,
             "first_loss": self.first_loss,
+            "best_val_loss": self.best_val_loss,
+            "validated": self.validated,
             "weights": self.network.state_dict(),
             "objective": self.objective_module.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in self.own_optimizers],
         }
-        return Checkpoint.of(self.spec, self.ema.network.state_dict(), training)
+        return replace(self.snapshot(), training=training)
 
     def restore(self, checkpoint: Checkpoint) -> None:
         training: Any = checkpoint.training
         self.budget = replace(self.budget, step=training["step"], seconds=training["seconds"])
         self.first_loss = training["first_loss"]
+        self.best_val_loss, self.validated = training.get("best_val_loss"), training.get("validated", 0)
+        self.early = copy.deepcopy(checkpoint.early)  # its tensors map a file
         self.ema.network.load_state_dict(checkpoint.weights)
         self.network.load_state_dict(training["weights"])
         self.objective_module.load_state_dict(training.get("objective", {}))

@@ -9,17 +9,23 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-MOMENTUM = 0.95
+MOMENTUM, ITERATIONS = 0.95, 5
 SMALL_PRODUCT = 2e6  # multiply-adds, below which a call takes longer in bfloat16 than in float32
 
 
 def orthogonalize(x: Tensor) -> Tensor:
     """Push the singular values of wide matrices (n, rows, columns) towards 1 by Newton-Schulz iteration."""
     x = x / torch.linalg.matrix_norm(x, keepdim=True).clamp(min=1e-12)
-    for _ in range(5):
+    for _ in range(ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.7750, alpha=2.0315), x, beta=3.4445)
     return x
+
+
+def multiply_adds(parameters: Iterable[Tensor]) -> int:
+    """Of one step, whatever the batch."""
+    shapes = (sorted((len(parameter), parameter[0].numel())) for parameter in parameters)
+    return ITERATIONS * sum(rows**2 * (rows + 2 * columns) for rows, columns in shapes)
 
 
 def as_matrix(tensor: Tensor) -> Tensor:

@@ -24,15 +24,18 @@ def learning_rate(progress: float, settings: Optimization) -> float:
     return settings.lr * max(0, min(1, rise, fall))
 
 
+def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:
+    named = network.named_parameters()
+    return [weight for name, weight in named if weight.ndim >= 2 and OUTER_LAYERS.isdisjoint(name.split("."))]
+
+
 def make_optimizers(
     network: nn.Module, extra: Sequence[nn.Parameter], settings: Optimization, device: torch.device
 ) -> list[Optimizer]:
     """Muon or AdamW for the hidden matrices, and AdamW without weight decay for the rest and the `extra` ones."""
     assert settings.lr
-    hidden: list[nn.Parameter] = []
-    others: list[nn.Parameter] = []
-    for name, parameter in network.named_parameters():
-        (hidden if parameter.ndim >= 2 and OUTER_LAYERS.isdisjoint(name.split(".")) else others).append(parameter)
+    hidden = hidden_matrices(network)
+    others = [parameter for parameter in network.parameters() if all(parameter is not each for each in hidden)]
     groups: list[dict[str, Any]] = [{"params": [*others, *extra], "weight_decay": 0.0}]
     muon: list[Optimizer] = []
     if settings.optimizer == "muon" and hidden:

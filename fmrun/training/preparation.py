@@ -8,9 +8,11 @@ import numpy as np
 from torch import Tensor
 
 from fmrun.data.dataset import Dataset
+from fmrun.data.messages import listed
 from fmrun.errors import UserError, require
 from fmrun.modalities import Modality, modality_of
 from fmrun.model.data import read
+from fmrun.model.spec import Spec
 from fmrun.options import Options, build
 from fmrun.settings.train import TrainSettings
 from fmrun.training.stream import Examples
@@ -28,10 +30,27 @@ class Prepared:
     sample: Tensor  # enough of them for statistics, in model space
 
 
+def prepare_ends(
+    settings: TrainSettings, world: World, earlier: Spec | None, parent: Spec | None
+) -> tuple[Prepared, Prepared | None]:
+    """The data, and any source but noise. `earlier` is the spec of a run that is continued, and `parent` init='s."""
+    stored, inherited = (spec.stored_dataset if spec else None for spec in (earlier, parent))
+    target = prepare("dataset", settings, world, stored, inherited)
+    if settings.source["name"] == "gaussian":
+        return target, None
+    stored, inherited = (spec.source if spec else None for spec in (earlier, parent))
+    return target, prepare("source", settings, world, stored, inherited, target)
+
+
 def prepare(
-    key: str, settings: TrainSettings, world: World, earlier: Options | None, other_end: Prepared | None = None
+    key: str,
+    settings: TrainSettings,
+    world: World,
+    earlier: Options | None,
+    parent: Options | None,
+    other_end: Prepared | None = None,
 ) -> Prepared:
-    """`key` is dataset or source. `earlier` is what a run that is being continued stored of it."""
+    """`key` is dataset or source, and `earlier` and `parent` are what their specs stored of it."""
     options = reader_options(getattr(settings, key), settings, earlier)
     data = read(key, options, earlier["fingerprint"] if earlier else None, announce=world.main and not earlier)
     theirs = other_end.data.codec.columns if other_end and not earlier else ()
@@ -45,6 +64,7 @@ def prepare(
         options = options | {"columns": list(data.codec.columns)}  # by which data that is given later is matched
 
     remembered = earlier["modality"] if earlier and earlier["fingerprint"] == data.fingerprint else None
+    remembered = remembered or (scaling_of(parent, data) if parent else None)
     kind = settings.codec if settings.codec["name"] != "dataset" else remembered or modality_of(data)
     build("codec", kind).augmentation(settings.flip)  # refused before fitting, which may take hours
     stored = fitted("codec", kind, data, world, remembered)
@@ -62,6 +82,20 @@ def prepare(
         )
     about = {"dataset": options, "fingerprint": data.fingerprint, "modality": stored}
     return Prepared(about, data, modality, examples, sample)
+
+
+def scaling_of(parent: Options, data: Dataset) -> Options | None:
+    """The parent's modality, in which its weights work, unless that can't hold this data."""
+    theirs: Modality = build("codec", parent["modality"])
+    if theirs.keeps_its_scaling or parent["fingerprint"] == data.fingerprint:
+        require(
+            theirs.codec.columns == data.codec.columns
+            and theirs.has_images == (data.x.ndim == 4 and data.x.dtype == np.uint8),
+            "init= was trained on another kind of data, or on other columns.",
+        )
+        return parent["modality"]
+    require(theirs.codec.columns == data.codec.columns, f"init= needs the columns {listed(theirs.codec.columns)}.")
+    return None
 
 
 def reader_options(options: Options, settings: TrainSettings, earlier: Options | None) -> Options:

@@ -8,18 +8,19 @@ from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.flow import Cond
-from fmrun.hardware import can_compile
+from fmrun.hardware import RATES, can_compile
 from fmrun.limits import memory, require_memory
 from fmrun.model.model import Model
 from fmrun.settings.shared import Optimization
+from fmrun.training import muon
+from fmrun.training.optimizers import hidden_matrices
 from fmrun.world import World
 
 Filled = TypeVar("Filled", bound=Optimization)
 
 # Compiling takes about a minute. On a CPU it then saves only a sixth of each step.
 SECONDS_TO_REPAY_COMPILING = {"cpu": 600, "cuda": 120}
-# Rough rates in multiply-adds a second. A timing would be closer, but a seed must decide the result.
-RATES = {"cpu": 5e10, "cuda": 2e13}
+LARGE_NETWORK, MOST_FOR_MUON = 5e6, 0.18  # parameters, and a share of a step's arithmetic
 BYTES_PER_BATCH_VALUE = 24  # float32 x0, x1 and z, for this batch and the next
 BYTES_PER_PARAMETER = 24  # float32 weights as built and as trained, their EMA, gradients, and two moments
 # A CPU is no faster on larger passes, and a fixed size gives the same model on any machine with the room.
@@ -31,7 +32,7 @@ def fill_settings(settings: Filled, model: Model, world: World, cond: Cond) -> F
     recipe = model.recipe
     steps = None if settings.minutes else settings.steps or recipe.steps
     settings = settings.model_copy(update={"steps": steps})
-    settings = settings.filled({"batch_size": recipe.batch_size, "optimizer": recipe.optimizer})
+    settings = settings.filled({"batch_size": recipe.batch_size})
     batch_size = settings.batch_size
     assert batch_size
     require(
@@ -41,6 +42,7 @@ def fill_settings(settings: Filled, model: Model, world: World, cond: Cond) -> F
     needed = BYTES_PER_BATCH_VALUE * batch_size * math.prod(model.spec.shape)
     require_memory(needed, f"The examples of batch_size={batch_size:,}", "Lower it, or use smaller examples.")
 
+    settings = settings.filled({"optimizer": settings.optimizer or fitting_optimizer(model, cond, batch_size)})
     base_lr = recipe.muon_lr if settings.optimizer == "muon" else recipe.adamw_lr
     return settings.filled(
         {
@@ -49,6 +51,20 @@ def fill_settings(settings: Filled, model: Model, world: World, cond: Cond) -> F
             "micro_batch": fitting_micro_batch(settings, model, cond, batch_size // world.size),
         }
     )
+
+
+def fitting_optimizer(model: Model, cond: Cond, batch_size: int) -> str:
+    """Muon's work doesn't shrink with the batch, so a large network with a small batch gets AdamW."""
+    recipe = model.recipe
+    if recipe.dense or model.parameters < LARGE_NETWORK or model.spec.defaults == 1:
+        return recipe.optimizer
+    from torch.utils.flop_counter import FlopCounterMode
+
+    x = torch.zeros(2, *model.spec.shape, device=model.device)
+    with FlopCounterMode(display=False) as counter:  # two examples, at two operations a multiply-add
+        model.network(x, x.new_full((2,), 0.5), cond)
+    passes, own = 3 * batch_size * counter.get_total_flops() / 4, muon.multiply_adds(hidden_matrices(model.network))
+    return recipe.optimizer if own <= MOST_FOR_MUON * (own + passes) else "adamw"
 
 
 def repays_compiling(settings: Optimization, model: Model, world: World) -> bool:

@@ -5,39 +5,57 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from fmrun.errors import require
+from fmrun.errors import adding_hint, require
 from fmrun.flow.couplings import Independent
 from fmrun.flow.flow import Flow
 from fmrun.flow.interpolants import Interpolant
 from fmrun.limits import require_memory
+from fmrun.modalities.modality import Effort
+from fmrun.model.checkpoint import FORMAT
 from fmrun.model.model import Model
 from fmrun.model.spec import Spec
 from fmrun.options import Options, build
 from fmrun.settings.train import TrainSettings
 from fmrun.training.coupling_size import with_effective_coupling
-from fmrun.training.preparation import Prepared, fitted, prepare
+from fmrun.training.fine_tuning import take_weights
+from fmrun.training.preparation import Prepared, fitted, prepare_ends
 from fmrun.training.recipe import BYTES_PER_PARAMETER, fill_settings
 from fmrun.training.stream import Stream
 from fmrun.world import World
 
+PLAIN = {"augment": 0.0, "blend": False}
 
-def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple[Model, Stream, TrainSettings]:
-    """Also returns the settings with their nulls filled in. `earlier` is the spec of a run that is being continued."""
+
+def set_up(
+    settings: TrainSettings, world: World, earlier: Spec | None, parent: Model | None = None
+) -> tuple[Model, Stream, TrainSettings]:
+    """Also returns the settings with their nulls filled in.
+
+    `earlier` is the spec of a run that is being continued, and `parent` the model that init= names.
+    """
     interpolant, coupling = build_interpolant(settings.interpolant), build("coupling", settings.coupling)
     times = build("time", settings.time)
-    from_noise = settings.source["name"] == "gaussian"
-    gaussian = from_noise and isinstance(coupling, Independent)
+    gaussian = settings.source["name"] == "gaussian" and isinstance(coupling, Independent)
     # An invalid combination is refused here, before any data loads.
-    Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
-
+    flow = Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
+    if not (flow.converts and settings.precondition):
+        require(
+            not settings.blend, "blend=true needs precondition=true, and a path on which x1 follows from the target."
+        )
+        settings = settings.filled({"blend": False})
     build("condition", settings.condition)
 
-    target = prepare("dataset", settings, world, earlier.stored_dataset if earlier else None)
-    source = None if from_noise else prepare("source", settings, world, earlier.source if earlier else None, target)
-    settings = with_defaults(settings, target)
+    target, source = prepare_ends(settings, world, earlier, parent.spec if parent else None)
+    settings = with_defaults(settings, target, world, earlier)
+    require(not settings.blend or target.sample.ndim == 4, "blend=true needs pictures. Leave it out.")
+    moves = target.modality.labelled_augmentation(settings.augment) if settings.augment else None
     same_data = earlier and earlier.fingerprint == target.data.fingerprint
     remembered = earlier.condition if earlier and same_data else None
     variances = [second_moment(source.sample) if source else 1.0, second_moment(target.sample)]
+    with adding_hint(
+        "init= has that condition, and condition=none drops it." if parent and parent.condition.inputs else ""
+    ):
+        condition = fitted("condition", settings.condition, target.data, world, remembered, modality=target.modality)
     spec = Spec(
         **target.stored,
         shape=list(target.sample.shape[1:]),
@@ -48,10 +66,17 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
         variances=variances if settings.precondition else None,
         spread=spread(target.sample),
         objective=settings.objective,
-        condition=fitted("condition", settings.condition, target.data, world, remembered, modality=target.modality),
+        condition=condition,
         source=source.stored if source else None,
+        blend=bool(settings.blend),
+        augmentation_width=moves.width if moves else 0,
+        defaults=earlier.defaults if earlier else FORMAT,
     )
+    if settings.init and (origin := parent.spec if parent else earlier):
+        spec = replace(spec, variances=origin.variances, base=origin.base)
     model = new_model(spec, settings.seed, world)
+    if parent:
+        take_weights(model, parent)
     model = replace(model, given_data=target.data, given_source=source.data if source else None)
 
     conditions, count = model.condition.of_examples(target.data, world.device), len(target.data.x)
@@ -68,6 +93,7 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
         world=world,
         noisy=interpolant.noisy,
         augmentation=target.modality.augmentation(settings.flip),
+        labelled_augmentation=moves,
         condition=model.condition,
         condition_dropout=model.condition.dropout,
     )
@@ -78,16 +104,20 @@ def set_up(settings: TrainSettings, world: World, earlier: Spec | None) -> tuple
     return model, stream, settings.model_copy(update=resolved)
 
 
-def with_defaults(settings: TrainSettings, target: Prepared) -> TrainSettings:
+def with_defaults(settings: TrainSettings, target: Prepared, world: World, earlier: Spec | None) -> TrainSettings:
     """With the modality's network for `auto`, and on that network with its defaults in place of nulls."""
     usual, architecture = target.modality.architecture, settings.architecture
     if architecture["name"] not in ("auto", usual):
-        return settings
-    defaults = target.modality.defaults(target.data)
-    sizes = defaults.pop("architecture", {})
-    if architecture.get("size", "tiny") == "tiny":
+        return settings.filled(PLAIN)
+    budget, shape = (settings.steps, settings.minutes, settings.batch_size), tuple(target.sample.shape[1:])
+    defaults = target.modality.defaults(target.data, Effort(*budget, world.device.type, world.size, shape))
+    if earlier and earlier.defaults == 1:
+        defaults = {}
+    sizes = {"size": "tiny"} | defaults.pop("architecture", {})
+    if architecture.get("size") is None:
         architecture = architecture | {key: value for key, value in sizes.items() if architecture.get(key) is None}
-    return settings.filled(defaults).model_copy(update={"architecture": architecture | {"name": usual}})
+    settings = settings.filled(PLAIN | defaults)
+    return settings.model_copy(update={"architecture": architecture | {"name": usual}})
 
 
 def build_interpolant(options: Options) -> Interpolant:

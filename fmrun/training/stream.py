@@ -74,6 +74,7 @@ class Stream:
     paired: bool = False  # row i of the source belongs to row i of the data
     noisy: bool = False
     augmentation: Augmentation | None = None
+    labelled_augmentation: Augmentation | None = None
     condition: Condition | None = None  # which places the conditions for OT
     condition_dropout: float = 0.0
 
@@ -154,6 +155,9 @@ class Stream:
             batch = batch._replace(x0=torch.cat(matched))
         if cond:
             batch.cond["keep"] = uniform() >= self.condition_dropout
+        if self.labelled_augmentation:  # after the coupling, so that x0 says nothing of what was done
+            x1, cond = self.labelled_augmentation(batch.x1, batch.cond, uniform)
+            batch = batch._replace(x1=x1, cond=cond)
         batch = batch.part(kept)
         return batch if device == self.world.device else batch.map(lambda value: value.contiguous().pin_memory())
 

@@ -40,7 +40,7 @@ def test_a_sweep_gives_means_and_deviations_in_every_format(sweep):
     assert "| coupling | seeds | 2 NFE | 16 NFE |" in markdown
     assert "| ot | 2 | 2.00 ± 1.41 |" in markdown
     assert r"independent & 2 & 6.00 $\pm$ 2.83 &" in latex
-    assert {path.name for path in (sweep / "out").glob("*.pdf")} == {"w2-aaa.pdf", "loss.pdf"}
+    assert {path.name for path in (sweep / "out").glob("*.pdf")} == {"w2-aaa.pdf", "loss.pdf", "loss-by-step.pdf"}
     assert page.lstrip().startswith("<!doctype html>")
     assert all(link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="([^"]*)"', page))
 

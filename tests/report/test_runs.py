@@ -67,7 +67,7 @@ def test_named_losses_are_shown_by_name(tmp_path):
     _, rows = publish(tmp_path)
     assert [row["training final_loss_KL/猫 mean"] for row in rows] == ["", "2.0"]
     assert "| Final loss | Final loss: flow | Final loss: KL/猫 |" in (tmp_path / "out/table.md").read_text()
-    assert len(list((tmp_path / "out").glob("loss*.pdf"))) == 3
+    assert len(list((tmp_path / "out").glob("loss*.pdf"))) == 6
     (axes,) = figures.loss_figure(gather(read_folders(tmp_path)), "loss_flow").axes
     assert axes.get_ylabel() == "Loss: flow" and [list(line.get_ydata()) for line in axes.lines] == [[8, 3]]
 

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageFile, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from fmrun.data.images.depth import COLOUR_MODES, Depth, is_deep, low_bytes
+from fmrun.errors import UserError
 
 MOST_PIXELS = 120_000_000
 MOST_TEXT_BYTES = 2**28
@@ -67,6 +68,17 @@ def open_picture(path: str, side: int | None, depth: Depth | None, rules: int) -
         if picture.has_transparency_data:
             picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
         return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
+def read_picture(path: str, height: int, width: int, channels: int) -> np.ndarray:
+    """One by itself, as uint8 (height, width, channels)."""
+    try:
+        with pillow_settings(rules=2):
+            extremes = deep_range(path, rules=2)
+            picture = open_picture(path, max(height, width), Depth.fit(*extremes) if extremes else Depth(), rules=2)
+    except Unreadable as reason:
+        raise UserError(f"Can't read the picture {path}: {reason}.") from None
+    return np.frombuffer(fit_picture(picture, height, width, channels), np.uint8).reshape(height, width, channels)
 
 
 def deep_range(path: str, rules: int) -> tuple[int, ...]:

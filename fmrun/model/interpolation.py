@@ -1,0 +1,70 @@
+"""Samples on the way from one sample or picture to another, along a great circle through their noise."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fmrun.conditions import Values
+from fmrun.flow.flow import Cond, Network, scaled
+from fmrun.flow.guidance import Guide
+from fmrun.flow.sampler import Sampler
+from fmrun.model.pipeline import Pipeline
+from fmrun.model.starts import StartingPoints
+
+USUAL_STEPS = 9
+End = int | np.ndarray  # a sample's number, or an example in its own units
+
+
+def interpolating(pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int) -> Pipeline:
+    """The pipeline whose n samples run between the ends. An example's condition is that of its place, 0 or 1."""
+    numbers = np.array([end if isinstance(end, int) else place for place, end in enumerate(ends)])
+    first, last = (noise_of(pipeline, sampler, end, int(number)) for end, number in zip(ends, numbers, strict=True))
+    shares = torch.linspace(0, 1, n)
+    starts = StartingPoints(lambda part: slerp(first, last, shares[part.start : part.stop]), n)
+    if len(set(pipeline.conditions.keys(numbers))) == 1:
+        return replace(pipeline, starts=starts, conditions=pipeline.conditions.in_order(numbers))
+    guide = Blend(pipeline.guide, *(pipeline.conditions(number, pipeline.device) for number in numbers[:, None]))
+    return replace(pipeline, starts=starts, conditions=Values.of(share=shares), guide=guide)
+
+
+def noise_of(pipeline: Pipeline, sampler: Sampler, end: End, number: int) -> Tensor:
+    own = range(number, number + 1)
+    if isinstance(end, int):
+        return pipeline.starts(own)
+    x1 = pipeline.modality.encode(torch.tensor(end[None], device=pipeline.device))
+    return replace(pipeline, starts=StartingPoints(lambda part: x1)).solve(sampler.reversed(), own).end.cpu()
+
+
+def slerp(first: Tensor, last: Tensor, shares: Tensor) -> Tensor:
+    """A straight line would pass through shorter noise than any that the model has seen, and give blur."""
+    angle = torch.cosine_similarity(first.flatten(), last.flatten(), 0).clamp(-0.9999, 0.9999).acos()
+    return scaled(((1 - shares) * angle).sin() / angle.sin(), first) + scaled(
+        (shares * angle).sin() / angle.sin(), last
+    )
+
+
+@dataclass(frozen=True)
+class Blend(Guide):
+    """Goes `cond["share"]` of the way from the field under one condition to that under another."""
+
+    inner: Guide
+    first: Cond
+    last: Cond
+
+    def wrap(self, net: Network) -> Network:
+        guided = self.inner.wrap(net)
+
+        def blended(x: Tensor, t: Tensor, cond: Cond) -> Tensor:
+            first, last = (
+                guided(x, t, {name: value.expand(len(x), *value.shape[1:]) for name, value in end.items()})
+                for end in (self.first, self.last)
+            )
+            return scaled(1 - cond["share"], first) + scaled(cond["share"], last)
+
+        return blended
+
+    def with_own_networks(self, change: Callable[[Network], Network]) -> Guide:
+        return replace(self, inner=self.inner.with_own_networks(change))
