@@ -44,7 +44,7 @@ class Sample(Stage):
             is_drawable = model.modality.has_images and model.modality.own_shape(model.spec.shape, model.device)[2] <= 4
             require(is_drawable and not settings.invert, "images=true needs samples that are 8-bit pictures.")
 
-        guide = Guides(settings, context).of(model)
+        guide, self.asked_weight = Guides(settings, context).of(model), settings.autoguidance
         self.settings = settings.model_copy(update={"autoguidance": weight_of(guide)})
         conditions = model.asked_for(request)
         self.pipeline = model.pipeline(
@@ -128,7 +128,7 @@ class Sample(Stage):
             write_images(out / "images", file.read(part), part)
         file.finish((conditions.keys(np.asarray(part)) for part in file.parts()) if conditions.names else None)
         guided = f" ({passes} network passes)" if passes != nfe else ""
-        guided += f", autoguidance={self.settings.autoguidance:g}" if self.settings.autoguidance != 1 else ""
+        guided += f", autoguidance={self.settings.autoguidance:g}" if self.asked_weight != 1 else ""
         self.world.say(f"{self.n} samples at {nfe} NFE{guided}. Solver: {self.sampler.description}.")
 
     def write_trajectories(self, out: Path, names: list[str]) -> None:

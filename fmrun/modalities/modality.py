@@ -41,6 +41,7 @@ class Effort(NamedTuple):
     device: str  # cpu or cuda
     devices: int
     shape: tuple[int, ...]  # of an example in model space
+    sized: bool = False  # whether the user named the network's size
 
 
 class Modality(Protocol):
@@ -56,7 +57,7 @@ class Modality(Protocol):
     has_empty_values: bool = False  # which are NaN
     has_images: bool = False  # whether its samples are uint8 (H, W, C)
     autoguidance: float = 1.0  # the best known weight, until `fmrun tune` finds one
-    keeps_its_scaling: bool = True  # when fine-tuned on other data
+    keeps_its_scaling: bool = False  # when fine-tuned, which only a scaling that holds any example can
     remark: str = ""  # for whoever has trained on such data
     codec_state: dict[str, Any]
 

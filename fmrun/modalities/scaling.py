@@ -56,7 +56,8 @@ def picture_defaults(effort: Effort, pictures: int) -> dict[str, Any]:
     }
     return {
         "architecture": network,
-        "blend": True,
+        "time": {"name": "logit_normal", "mean": 0.0, "std": 1.2},
+        "blend": not effort.sized,
         "batch_size": rung.batch_size,
         "augment": round(MOST_AUGMENT * repetition, 2),
     }

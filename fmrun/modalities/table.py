@@ -27,7 +27,6 @@ from fmrun.plots.tables import draw_table
 
 class Table(ScaledTable):
     architecture, has_empty_values = "resnet", True
-    keeps_its_scaling = False  # which would hold samples within the first table's range
     remark = "The checkpoint holds each column's range and categories, and samples aren't private: see docs/tables.md."
 
     def __init__(

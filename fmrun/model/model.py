@@ -236,6 +236,7 @@ class Model:
         if weight == 1:
             return inner
         self.require_flow("Autoguidance")
+        require(not self.condition.is_posterior, "Autoguidance would spoil this model's calibration. Leave it out.")
         if weak:
             require_alike(self.spec, weak.spec)
         network = (weak.flow() if weak else self.spec.flow(self.early_network)).net

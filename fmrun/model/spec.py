@@ -105,14 +105,13 @@ def require_alike(spec: Spec, guide: Spec) -> None:
     """Autoguidance subtracts two networks' outputs, so these must mean the same."""
 
     def meaning(of: Spec) -> dict[str, object]:
-        condition = of.build_condition()
-        typical = condition.typical()
+        ignored = ("dropout", *of.build_condition().private)
         return {
             "shape": of.shape,
             "scaling of the data": (of.modality, of.source and of.source["modality"]),
             "interpolant": (of.interpolant, of.base, flow_on(vars(of), lambda x, t, cond: x).heads),
             "target": (of.target, of.variances),
-            "condition": (of.condition["name"], condition.inputs, typical and list(typical.names)),
+            "condition": {key: value for key, value in of.condition.items() if key not in ignored},
         }
 
     ours, theirs = meaning(spec), meaning(guide)

@@ -52,7 +52,6 @@ class Optimization(Computing):
     minutes: PositiveFloat | None = setting(None, "or in wall-clock time, with the schedule fitted to it")
     batch_size: BatchSize | None = setting(None, "examples per step, over all devices")
     micro_batch: BatchSize | None = setting(None, "examples per pass, with gradient accumulation; null fits memory")
-    time: Annotated[Options, Group("time", "uniform")]
     penalty: Penalty = setting("squared", "squared, or huber: the error's norm and not its square")
     optimizer: Literal["muon", "adamw"] | None = setting(None, "muon or adamw")
     lr: PositiveFloat | None = setting(None, "the peak learning rate")

@@ -11,6 +11,7 @@ from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
 from fmrun.errors import UserError, require
 from fmrun.modalities import Modality, modality_of
+from fmrun.modalities.pictures import Pictures
 from fmrun.model.data import read
 from fmrun.model.spec import Spec
 from fmrun.options import Options, build
@@ -64,8 +65,9 @@ def prepare(
         options = options | {"columns": list(data.codec.columns)}  # by which data that is given later is matched
 
     remembered = earlier["modality"] if earlier and earlier["fingerprint"] == data.fingerprint else None
-    remembered = remembered or (scaling_of(parent, data) if parent else None)
     kind = settings.codec if settings.codec["name"] != "dataset" else remembered or modality_of(data)
+    if parent and not remembered:
+        kind, remembered = parent["modality"], parent["modality"] if keeps_scaling(parent, data) else None
     build("codec", kind).augmentation(settings.flip)  # refused before fitting, which may take hours
     stored = fitted("codec", kind, data, world, remembered)
     modality: Modality = build("codec", stored)
@@ -84,18 +86,13 @@ def prepare(
     return Prepared(about, data, modality, examples, sample)
 
 
-def scaling_of(parent: Options, data: Dataset) -> Options | None:
-    """The parent's modality, in which its weights work, unless that can't hold this data."""
+def keeps_scaling(parent: Options, data: Dataset) -> bool:
+    """Whether a fine-tuned model's data is scaled as its parent's was. It must be of the same kind in any case."""
     theirs: Modality = build("codec", parent["modality"])
-    if theirs.keeps_its_scaling or parent["fingerprint"] == data.fingerprint:
-        require(
-            theirs.codec.columns == data.codec.columns
-            and theirs.has_images == (data.x.ndim == 4 and data.x.dtype == np.uint8),
-            "init= was trained on another kind of data, or on other columns.",
-        )
-        return parent["modality"]
-    require(theirs.codec.columns == data.codec.columns, f"init= needs the columns {listed(theirs.codec.columns)}.")
-    return None
+    require(theirs.has_images == Pictures.suits(data), "init= was trained on another kind of data.")
+    columns = theirs.codec.columns
+    require(columns == data.codec.columns, f"init= was trained on other columns: {listed(columns) or 'unnamed ones'}.")
+    return theirs.keeps_its_scaling or parent["fingerprint"] == data.fingerprint
 
 
 def reader_options(options: Options, settings: TrainSettings, earlier: Options | None) -> Options:

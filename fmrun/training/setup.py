@@ -1,6 +1,7 @@
 """From the settings of `fmrun train` to an untrained model, and the stream of batches for it."""
 
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -23,7 +24,7 @@ from fmrun.training.recipe import BYTES_PER_PARAMETER, fill_settings
 from fmrun.training.stream import Stream
 from fmrun.world import World
 
-PLAIN = {"augment": 0.0, "blend": False}
+PLAIN: dict[str, Any] = {"augment": 0.0, "blend": False, "time": {"name": "uniform"}}
 
 
 def set_up(
@@ -34,7 +35,7 @@ def set_up(
     `earlier` is the spec of a run that is being continued, and `parent` the model that init= names.
     """
     interpolant, coupling = build_interpolant(settings.interpolant), build("coupling", settings.coupling)
-    times = build("time", settings.time)
+    build("time", settings.time)
     gaussian = settings.source["name"] == "gaussian" and isinstance(coupling, Independent)
     # An invalid combination is refused here, before any data loads.
     flow = Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
@@ -87,7 +88,7 @@ def set_up(
         source=source.examples if source else None,
         conditions=conditions,
         coupling=coupling,
-        times=times,
+        times=build("time", settings.time),
         batch_size=settings.batch_size or 0,
         seed=settings.seed,
         world=world,
@@ -107,17 +108,16 @@ def set_up(
 def with_defaults(settings: TrainSettings, target: Prepared, world: World, earlier: Spec | None) -> TrainSettings:
     """With the modality's network for `auto`, and on that network with its defaults in place of nulls."""
     usual, architecture = target.modality.architecture, settings.architecture
-    if architecture["name"] not in ("auto", usual):
-        return settings.filled(PLAIN)
-    budget, shape = (settings.steps, settings.minutes, settings.batch_size), tuple(target.sample.shape[1:])
-    defaults = target.modality.defaults(target.data, Effort(*budget, world.device.type, world.size, shape))
-    if earlier and earlier.defaults == 1:
-        defaults = {}
-    sizes = {"size": "tiny"} | defaults.pop("architecture", {})
-    if architecture.get("size") is None:
-        architecture = architecture | {key: value for key, value in sizes.items() if architecture.get(key) is None}
-    settings = settings.filled(PLAIN | defaults)
-    return settings.model_copy(update={"architecture": architecture | {"name": usual}})
+    defaults = dict(PLAIN)
+    if architecture["name"] in ("auto", usual):
+        budget, shape = (settings.steps, settings.minutes, settings.batch_size), tuple(target.sample.shape[1:])
+        effort = Effort(*budget, world.device.type, world.size, shape, sized=architecture.get("size") is not None)
+        defaults |= {} if earlier and earlier.defaults == 1 else target.modality.defaults(target.data, effort)
+        sizes = {"size": "tiny"} | defaults.pop("architecture", {})
+        still_open = {} if effort.sized else {key: sizes[key] for key in sizes if architecture.get(key) is None}
+        architecture = architecture | still_open | {"name": usual}
+    time = defaults["time"] if settings.time["name"] == "auto" else settings.time
+    return settings.filled(defaults).model_copy(update={"architecture": architecture, "time": time})
 
 
 def build_interpolant(options: Options) -> Interpolant:

@@ -112,8 +112,8 @@ def test_reflow_bakes_autoguidance_in(painter, fmrun, refused):
 
 def test_interpolation_runs_from_one_sample_or_picture_to_the_other(painter, fmrun):
     model = library.load(painter)
-    ends = model.sample(2, 16, label=["red", "blue"])
-    words = "sample", f"ckpt={painter}", "nfe=16", "n=5", "label=[red,blue]"
+    ends = model.sample(2, 64, label=["red", "blue"])
+    words = "sample", f"ckpt={painter}", "nfe=64", "n=5", "label=[red,blue]"
     way = samples(fmrun(*words, "interpolate=[0,1]")).astype(int)
     assert abs(way[[0, -1]] - ends).max() <= 1
     assert (np.diff(way[..., 0].mean((1, 2))) < 0).all()
@@ -123,7 +123,7 @@ def test_interpolation_runs_from_one_sample_or_picture_to_the_other(painter, fmr
         Image.fromarray(picture).save(f"{name}.png")
     way = samples(fmrun(*words, "interpolate=[a.png,b.png]"))
     assert abs(way[[0, -1]].astype(int) - ends).mean() < 3
-    assert np.array_equal(model.sample(5, 16, label=["red", "blue"], interpolate=ends), way)
+    assert np.array_equal(model.sample(5, 64, label=["red", "blue"], interpolate=ends), way)
 
 
 def test_fine_tuning_starts_as_its_parent_and_matches_classes_by_name(painter, pictures, fmrun, tmp_path):
@@ -164,3 +164,12 @@ def test_fine_tuning_starts_as_its_parent_and_matches_classes_by_name(painter, p
 )
 def test_mistakes_are_named(words, cause, painter, trained, refused):
     assert cause in refused(*words.format(painter=painter, trained=trained).split())
+
+
+def test_fine_tuning_on_points_at_another_scale_draws_at_that_scale(trained, fmrun, tmp_path):
+    np.save(tmp_path / "far.npy", 5000 + 300 * library.load(trained).data.x[:500])
+    child = library.load(
+        fmrun("train", f"init={trained}", "dataset=array", "dataset.path=far.npy", "steps=1", "lr=1e-9")
+    )
+    theirs = library.load(trained).sample(100, 8)
+    assert abs((child.sample(100, 8) - 5000) / 300 - theirs).mean() < 0.15 * theirs.std()

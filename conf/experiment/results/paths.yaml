@@ -2,8 +2,12 @@
 # Three paths at equal training, all solved by Euler on a uniform grid. The same runs time a step on each.
 defaults:
   - override /solver@eval.solver: euler
+  - override /time: uniform
   - _self_
 
+architecture:
+  size: tiny
+augment: 0.0
 steps: 1000
 then: [eval]
 eval:
