@@ -17,7 +17,7 @@ from benchmarks.training import REDUCED, peer_steps
 from fmrun.files import cache_folder
 from fmrun.hardware import keep_freed_memory
 
-WEIGHT, LEAST_RECALL = 1.5, 0.95
+PEER_WEIGHT, LEAST_RECALL = 1.5, 0.95
 
 
 def is_as_good(ours, theirs):
@@ -30,7 +30,7 @@ def main(name, path, *budgets):
     data = rival.read(name, path)
     path = path or cache_folder() / "downloads" / name  # a cold cache must not mean a download
     judge = Judges(data)
-    targets = [judge(rival.samples(data, weight)) for weight in (1, WEIGHT)]
+    targets = [judge(rival.samples(data, weight)) for weight in (1, PEER_WEIGHT)]
     totals, length = [], len(rival.schedule(data))
     header(name, "Seconds", *Judges.COLUMNS, "Sooner than the peer", "Than the guided peer", "Peak MB")
     for precision in ["float32", *["bfloat16"] * REDUCED]:
@@ -45,7 +45,7 @@ def main(name, path, *budgets):
             words = [f"dataset={name}", f"dataset.path={path}", f"steps={budget}", f"out={folder}/{number}"]
             finished, model = execute([*FMRUN, "train", *words], caches), fmrun.load(f"{folder}/{number}")
             sooner = " and ".join(f"{total / finished.seconds:.1f}" for total in totals)
-            for weight, nfe in (1, rival.PASSES), (WEIGHT, rival.PASSES // 2):
+            for weight, nfe in (1, rival.PASSES), ("auto", rival.PASSES // 2):
                 scores = judge(model.sample(rival.SAMPLES, nfe, autoguidance=weight))
                 leads = [sooner if is_as_good(scores, target) else "not as good" for target in targets]
                 title = f"fmrun steps={budget}, " + (

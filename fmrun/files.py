@@ -154,3 +154,9 @@ def as_cell(text: str) -> str:
 def from_cell(cell: str) -> str:
     """The text that `as_cell` was given."""
     return cell[1:] if as_cell(cell[1:]) == cell else cell
+
+
+def snapshots_in(folder: Path, extension: str = "ckpt") -> dict[int, Path]:
+    """The files step-N, by step and in order."""
+    files = {file.stem.removeprefix("step-"): file for file in folder.glob(f"step-*.{extension}")}
+    return dict(sorted((int(step), file) for step, file in files.items() if step.isdecimal()))

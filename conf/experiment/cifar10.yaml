@@ -11,6 +11,7 @@ architecture:
 time:
   mean: 0.5
   std: 1.2
+augment: 0.12
 batch_size: 512
 steps: 200000
 lr: 1.0e-3

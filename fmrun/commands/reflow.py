@@ -27,14 +27,15 @@ class Reflow(Stage):
     def __init__(self, settings: ReflowSettings, context: Context) -> None:
         self.world, self.first = context.world, context.given
         teacher = self.first
-        self.input = self.teacher = teacher.id
+        guides = Guides(settings, context)
+        self.input, self.teacher = guides.with_input(teacher.id), teacher.id
         teacher.require_flow("reflow")
         require_data_is_used(settings, context)
         student = teacher.with_spec(teacher.spec.student(settings.guidance))
         self.outcome = distilled(student, settings.distill) if settings.distill else student
         cond = teacher.typical_conditions()(np.arange(2), teacher.device)
         self.settings = fill_settings(settings, student, self.world, cond).filled({"nfe": teacher.recipe.teacher_nfe})
-        guide = Guides(settings, context).of(teacher)
+        guide = guides.of(teacher)
         self.settings = self.settings.model_copy(update={"autoguidance": weight_of(guide)})
         self.phases = Phases(self.settings, teacher, guide, self.world, context.job.out)
 

@@ -39,12 +39,13 @@ class Sample(Stage):
         request, starts, files = read_request(settings, model)
         ends = read_ends(settings, model) if settings.interpolate else []
         files += [checksum(end) for end in ends if not isinstance(end, int)]
-        self.input = digest(model.id, files) if files else model.id
+        guides = Guides(settings, context)
+        self.input = guides.with_input(digest(model.id, files) if files else model.id)
         if settings.images:
             is_drawable = model.modality.has_images and model.modality.own_shape(model.spec.shape, model.device)[2] <= 4
             require(is_drawable and not settings.invert, "images=true needs samples that are 8-bit pictures.")
 
-        guide, self.asked_weight = Guides(settings, context).of(model), settings.autoguidance
+        guide, self.asked_weight = guides.of(model), settings.autoguidance
         self.settings = settings.model_copy(update={"autoguidance": weight_of(guide)})
         conditions = model.asked_for(request)
         self.pipeline = model.pipeline(

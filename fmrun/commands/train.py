@@ -38,8 +38,9 @@ class Train(Stage):
         if parent and not context.job.shared.resume:
             settings = inherited(settings, parent, [key.lstrip("+") for key in context.job.typed])
         model, self.stream, self.settings = set_up(settings, self.world, earlier, parent)
-        self.outcome, spec = replace(model, early=model.network.state_dict()), model.spec
-        self.input = digest(spec.fingerprint, spec.source and spec.source["fingerprint"])
+        spec, will_have_guide = model.spec, self.settings.steps != 1 and model.spec.defaults != 1
+        self.outcome = replace(model, early=model.network.state_dict() if will_have_guide else None)
+        self.input = digest(spec.fingerprint, spec.source and spec.source["fingerprint"], *filter(None, [spec.parent]))
         if any(code_named_in(spec.condition)):  # it may read files that no fingerprint covers
             values = self.stream.conditions(self.outcome.data.shuffled()[:CHECKED_CONDITIONS], torch.device("cpu"))
             self.input = digest(self.input, {name: checksum(value.numpy()) for name, value in values.items()})
@@ -91,9 +92,13 @@ class Train(Stage):
         network = {
             f"architecture.{key}": settings.architecture.get(key) for key in ("width", "depth", "blocks", "dropout")
         }
-        chosen = network | {key: getattr(settings, key) for key in ("batch_size", "optimizer", "lr", "augment")}
+        chosen = network | {key: getattr(settings, key) for key in ("batch_size", "optimizer", "lr")}
+        chosen |= {"time": settings.time["name"], "time.std": settings.time.get("std")}
+        chosen |= (
+            {"augment": settings.augment, "blend": "true"} if settings.blend else {"augment": settings.augment or None}
+        )
         chosen |= {"condition": settings.condition["name"]} if settings.init else {}
-        return [f"{key}={value}" for key, value in chosen.items() if value]
+        return [f"{key}={value}" for key, value in chosen.items() if value is not None]
 
 
 plan = Train

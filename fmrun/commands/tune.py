@@ -28,10 +28,9 @@ class Tune(Stage):
     def __init__(self, settings: TuneSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
         self.outcome = self.model = model = context.given
-        self.input = model.id
         model.require_flow("tune")
         self.guides, seed = Guides(settings, context), derive(settings.seed, Purpose.TUNING)
-        self.search = None
+        self.input, self.search = self.guides.with_input(model.id), None
         if settings.autoguidance == "auto":
             self.search = WeightSearch(
                 model, lambda weight: self.guides.of(model, weight=weight), settings.features, seed

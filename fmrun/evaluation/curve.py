@@ -31,9 +31,11 @@ def plan_curve(settings: EvalSettings, model: Model, guides: Guides, usual: list
     """Each solver at each NFE that it can spend."""
     nfes = sorted(set(settings.nfe or ([model.objective.nfe] if model.objective.nfe else usual)))
     points, spent = [], set[int | None]()
-    weights = {weight_of(guides.of(model, settings.guidance[0], weight)): weight for weight in settings.autoguidance}
-    for solver, guidance, weight in product(settings.solvers or [settings.solver], settings.guidance, weights.values()):
-        guide = guides.of(model, guidance, weight)
+    asked = [
+        (scale, guides.of(model, scale, weight)) for scale in settings.guidance for weight in settings.autoguidance
+    ]
+    distinct = {(scale, weight_of(guide)): guide for scale, guide in asked}  # auto may come to a weight that is listed
+    for solver, ((guidance, _), guide) in product(settings.solvers or [settings.solver], distinct.items()):
         model.require_guidable(guide)
         requests = [request_of(settings, solver, nfe) for nfe in spendable(solver, nfes)]
         name = "tuned" if any(model.sampler(request, guide).is_fitted for request in requests) else solver["name"]

@@ -45,7 +45,8 @@ class Evaluation(Stage):
     def __init__(self, settings: EvalSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
         self.model = model = context.given
-        self.outcome, self.input = model, model.id
+        self.guides = Guides(settings, context)
+        self.outcome, self.input = model, self.guides.with_input(model.id)
         self.example_shape = list(model.modality.own_shape(model.spec.shape, model.device))
         self.extractor: Extractor | None = None
         if settings.features == "none":
@@ -68,7 +69,6 @@ class Evaluation(Stage):
         require(self.batch_size <= most, f"batch_size={settings.batch_size} is too large. Use {most} or fewer.")
         if settings.likelihood:
             self.density = held_out_density(model, settings.likelihood, settings.seed)
-        self.guides = Guides(settings, context)
         points = self.curve(model)
         self.pipeline(model, points[0].guide)
         if settings.reference_nfe:

@@ -29,7 +29,8 @@ class Blended:
         usual, gate, picture = self.flow.net(x, t, cond).to(x.dtype).chunk(OUTPUTS, 1)
         point = Point(self.flow.interpolant, t.double().clamp(max=LATEST))
         skip, out = self.flow.scalings(point, point.data)
-        outright = scaled(self.sign / out, self.clamp(picture) - scaled(skip / self.flow.gain(point), x))
+        picture = picture if "scale" in cond else self.clamp(picture)  # a residual has no range
+        outright = scaled(self.sign / out, picture - scaled(skip / self.flow.gain(point), x))
         return torch.lerp(usual, outright, torch.sigmoid(GATE_SLOPE * gate + GATE_BIAS))
 
     @cached_property

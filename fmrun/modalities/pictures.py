@@ -20,7 +20,7 @@ SMALLEST_SIDE_FOR_INCEPTION = 16
 
 
 class Pictures(Fields):
-    has_images, keeps_its_scaling, autoguidance = True, True, 1.5
+    has_images, keeps_its_scaling, autoguidance = True, True, 1.25
 
     @staticmethod
     def suits(data: Dataset) -> bool:

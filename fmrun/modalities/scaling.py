@@ -41,7 +41,9 @@ def picture_defaults(effort: Effort, pictures: int) -> dict[str, Any]:
     def seen(rung: Rung) -> float:
         """Examples, by the end of the budget."""
         if not effort.minutes:
-            return (effort.steps or Recipe.steps) * (effort.batch_size or rung.batch_size)
+            return (effort.steps or Recipe.steps) * (
+                effort.batch_size or (Recipe.batch_size if effort.sized else rung.batch_size)
+            )
         cost = 3 * COST * height * width / patch**2 * rung.blocks * max(rung.width, least_width) ** 2
         devices = effort.devices if effort.device == "cuda" else 1  # CPU processes share their cores
         return 60 * effort.minutes * RATES[effort.device] * devices / cost
@@ -58,6 +60,6 @@ def picture_defaults(effort: Effort, pictures: int) -> dict[str, Any]:
         "architecture": network,
         "time": {"name": "logit_normal", "mean": 0.0, "std": 1.2},
         "blend": not effort.sized,
-        "batch_size": rung.batch_size,
+        "batch_size": None if effort.sized else rung.batch_size,
         "augment": round(MOST_AUGMENT * repetition, 2),
     }

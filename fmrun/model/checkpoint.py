@@ -98,12 +98,6 @@ def snapshot_path(run: Path, step: int) -> Path:
     return (run / LAST).with_name(f"step-{step}.ckpt")
 
 
-def snapshots_beside(path: Path) -> dict[int, Path]:
-    """By step, in order."""
-    files = {file.stem.removeprefix("step-"): file for file in path.parent.glob("step-*.ckpt")}
-    return dict(sorted((int(step), file) for step, file in files.items() if step.isdecimal()))
-
-
 def locate(ckpt: str | os.PathLike[str], key: str = "ckpt") -> Path:
     """The file of weights that `ckpt=` means."""
     path = Path(ckpt).expanduser()
@@ -130,6 +124,7 @@ def read_export(path: Path) -> Any:
     from safetensors.torch import load_file
 
     guide = path.with_name(EXPORTED_GUIDE)
+    require(path != guide, f"{path} is only the guide of the model beside it. Name its folder.")
     try:
         early = load_file(guide) if guide.exists() else None
         return {**read_json(path.with_name("config.json")), "ema": load_file(path), "early": early}

@@ -7,7 +7,8 @@ import numpy as np
 import torch
 
 from fmrun.errors import require
-from fmrun.model.checkpoint import Checkpoint, Profile, snapshots_beside
+from fmrun.files import snapshots_in
+from fmrun.model.checkpoint import Checkpoint, Profile
 
 MOST_MISFIT = 0.5  # of the change from the trained length
 RAW = 1e9  # the power at which the EMA is the weights themselves
@@ -19,7 +20,7 @@ def with_ema_length(checkpoint: Checkpoint, path: Path, length: float) -> Checkp
     own = checkpoint.profile
     require(own, f"ema_length= needs a run that `fmrun train` kept snapshots of, and {path} isn't from one.")
     assert own
-    earlier = (Checkpoint.load(file, trust=True) for step, file in snapshots_beside(path).items() if step < own.step)
+    earlier = (Checkpoint.load(file, trust=True) for step, file in snapshots_in(path.parent).items() if step < own.step)
     others = [(each.profile, each.weights) for each in earlier if each.profile and each.spec == checkpoint.spec]
     if checkpoint.training:
         others.append((Profile(own.step, RAW), checkpoint.training["weights"]))

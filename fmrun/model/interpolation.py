@@ -18,22 +18,24 @@ USUAL_STEPS = 9
 End = int | np.ndarray  # a sample's number, or an example in its own units
 
 
-def interpolating(pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int) -> Pipeline:
-    """The pipeline whose n samples run between the ends. An example's condition is that of its place, 0 or 1."""
-    numbers = np.array([end if isinstance(end, int) else place for place, end in enumerate(ends)])
-    first, last = (noise_of(pipeline, sampler, end, int(number)) for end, number in zip(ends, numbers, strict=True))
+def interpolating(pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int, asked: bool) -> Pipeline:
+    """The pipeline whose n samples run between the ends. Conditions that were `asked` for go to the ends in turn."""
+    first, last = (noise_of(pipeline, sampler, end, place) for place, end in enumerate(ends))
+    numbers = np.array([end if isinstance(end, int) and not asked else place for place, end in enumerate(ends)])
     shares = torch.linspace(0, 1, n)
     starts = StartingPoints(lambda part: slerp(first, last, shares[part.start : part.stop]), n)
     if len(set(pipeline.conditions.keys(numbers))) == 1:
         return replace(pipeline, starts=starts, conditions=pipeline.conditions.in_order(numbers))
-    guide = Blend(pipeline.guide, *(pipeline.conditions(number, pipeline.device) for number in numbers[:, None]))
+    guide = BetweenConditions(
+        pipeline.guide, *(pipeline.conditions(number, pipeline.device) for number in numbers[:, None])
+    )
     return replace(pipeline, starts=starts, conditions=Values.of(share=shares), guide=guide)
 
 
-def noise_of(pipeline: Pipeline, sampler: Sampler, end: End, number: int) -> Tensor:
-    own = range(number, number + 1)
+def noise_of(pipeline: Pipeline, sampler: Sampler, end: End, place: int) -> Tensor:
     if isinstance(end, int):
-        return pipeline.starts(own)
+        return pipeline.starts(range(end, end + 1))
+    own = range(place, place + 1)
     x1 = pipeline.modality.encode(torch.tensor(end[None], device=pipeline.device))
     return replace(pipeline, starts=StartingPoints(lambda part: x1)).solve(sampler.reversed(), own).end.cpu()
 
@@ -47,7 +49,7 @@ def slerp(first: Tensor, last: Tensor, shares: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Blend(Guide):
+class BetweenConditions(Guide):
     """Goes `cond["share"]` of the way from the field under one condition to that under another."""
 
     inner: Guide

@@ -4,7 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -55,7 +55,7 @@ class Model:
     # In place of reading the data that `spec` names.
     given_data: Dataset | None = None
     given_source: Dataset | None = None
-    early: Weights | None = None  # its run's first snapshot
+    early: Weights | None = field(default=None, repr=False)  # its run's first snapshot
     ema_length: float | None = None  # if it was chosen after training
 
     @classmethod
@@ -180,7 +180,7 @@ class Model:
         given: Any = None,
         guidance: float = 1.0,
         autoguidance: float | Literal["auto"] = 1.0,
-        guide: "Model | None" = None,
+        guide: "Model | str | os.PathLike[str] | None" = None,
         interpolate: Sequence[End] = (),
     ) -> Any:
         """Samples in the data's own units, the same as `fmrun sample` gives: an array, uint8 NHWC for pictures.
@@ -196,7 +196,9 @@ class Model:
         indices = range(n or (USUAL_STEPS if len(interpolate) else conditions.default_count(USUAL_COUNT)))
         needed = 8 * len(indices) * math.prod(self.spec.shape)
         require_memory(needed, f"n={len(indices):,}", "`fmrun sample` streams its samples to disk.")
-        guided = self.autoguided(ClassifierFree(guidance), autoguidance, guide)
+        require(guide is None or autoguidance != 1, 'guide= has no effect without autoguidance="auto", or a weight.')
+        weak = guide if guide is None or isinstance(guide, Model) else Model.load(guide, self.device)
+        guided = self.autoguided(ClassifierFree(guidance), autoguidance, weak)
         sampler = self.sampler(SolverRequest({"name": solver}, nfe), guided, use_fitted=not len(interpolate))
         pipeline = self.pipeline(seed, conditions, guided)
         if len(interpolate):
@@ -215,15 +217,16 @@ class Model:
             not (self.spec.source or self.condition.is_posterior),
             "interpolate= needs a model that starts from noise, and isn't given cases.",
         )
+        ends = [int(end) if isinstance(end, np.integer) else end for end in ends]
         for example in (end for end in ends if not isinstance(end, int)):
             self.require_flow("Interpolating between pictures")
             shape = self.modality.own_shape(self.spec.shape, self.device)
-            require(example.shape == shape, f"interpolate= needs examples of shape {list(shape)}.")
+            require(np.shape(example) == shape, f"interpolate= needs numbers, or arrays of shape {list(shape)}.")
             require(
                 not (self.condition.inputs and request.is_empty),
                 "A conditional model must be told what the two pictures show, as in label=[cat,dog].",
             )
-        return interpolating(pipeline, sampler, ends, n or USUAL_STEPS)
+        return interpolating(pipeline, sampler, ends, n or USUAL_STEPS, asked=not request.is_empty)
 
     def autoguided(
         self,
@@ -251,7 +254,7 @@ class Model:
     def early_network(self) -> nn.Module:
         if self.early is None:
             raise UserError(
-                "Autoguidance needs an early snapshot, which only `fmrun train` keeps, and 0.1.0 didn't. "
+                "Autoguidance needs an early snapshot of the model's training, and this one has none. "
                 "Name a weaker model with guide=. For a reflowed model, give autoguidance= to `fmrun reflow`."
             )
         network = copy.deepcopy(self.network).requires_grad_(False)

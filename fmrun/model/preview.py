@@ -34,9 +34,9 @@ def preview(model: Model, path: Path, nfe: int = NFE) -> None:
 
 
 def glimpse(model: Model, path: Path) -> None:
-    """The first few of the samples that `preview` draws."""
+    """The first quarter of the samples that `preview` draws."""
     pipeline, sampler = model.pipeline(), model.sampler(SolverRequest(nfe=model.objective.nfe or NFE))
-    indices = range(min(affordable_count(model, NFE) // FEWEST, pipeline.starts.count))
+    indices = range(min(affordable_count(model, NFE) // 4, pipeline.starts.count))
     samples = torch.cat(list(pipeline.run(sampler, indices, lambda batch: batch.samples)))
     model.modality.draw(path, samples.numpy(), pipeline.conditions.names_of(indices), None, None)
 

@@ -42,6 +42,7 @@ class Spec:
     blend: bool = False  # whether the network also gives a gate and a picture
     augmentation_width: int = 0  # of what the network is told of an example's augmentation
     defaults: int = 2  # the format whose training defaults a run began under, and goes on under
+    parent: str | None = None  # the id of the model that it was fine-tuned from
     # Only a reflowed student has these.
     base: Options | None = None  # its first teacher's path, in whose terms the network still works
     baked_guidance: float | None = None
@@ -80,6 +81,7 @@ class Spec:
     def flow(self, network: Network, bfloat16: bool = False) -> Flow:
         flow = flow_on(self.base or vars(self), network, bfloat16)
         if self.blend:
+            flow.require_conversions("blend=true")
             flow = replace(flow, net=blend.Blended(flow, self.built_modality.clamp))
         flow = self.built_modality.specialise(flow)
         return flow_on(vars(self), Straightened(flow, self.base["floor"])) if self.base else flow

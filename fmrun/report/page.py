@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from fmrun.errors import require
-from fmrun.files import atomic, digest
+from fmrun.files import atomic, digest, snapshots_in
 from fmrun.report import figures, formats
 from fmrun.report.findings import findings_of
 from fmrun.report.folders import NAMED_LOSS, Contents, read_folders
@@ -140,10 +140,8 @@ def _snapshots(variants: list[Variant]) -> list[dict[str, Any]]:
     columns, found = columns_of(variants), []
     for variant in variants:
         _, run = variant.runs[0]
-        files = {
-            int(path.stem[5:]): path for path in run.folder.glob("checkpoints/step-*.png") if path.stem[5:].isdecimal()
-        }
-        pictures = {step: _small_picture(files[step]) for step in sorted(files) if step <= run.steps}
+        files = snapshots_in(run.folder / "checkpoints", "png")
+        pictures = {step: _small_picture(path) for step, path in files.items() if step <= run.steps}
         if len(pictures) > 1:
             found.append({"variant": variant, "label": variant.label(columns), "pictures": pictures})
     return found

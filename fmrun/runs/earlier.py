@@ -27,6 +27,8 @@ def is_done(stage: Stage, out: Path, resuming: bool = False) -> bool:
         return False
 
     finished = record["status"] == "finished"
+    if record["status"] == "failed" and not (out / LAST).exists():
+        results.discard(LAST.parent.name)  # the first snapshots of a run that soon diverged
     changed = changes(stage, out, finished)
     refused = [text for key, text in changed.items() if not (resuming and key in RESUMABLE)]
     if (refused or record["input"] != stage.input) and not (finished or results or resuming):

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from fmrun.errors import require
+from fmrun.files import digest
 from fmrun.flow.choice import SolverRequest
 from fmrun.flow.guidance import Autoguidance, Guide
 from fmrun.model.model import Model
@@ -21,6 +22,10 @@ class Guides:
     def __init__(self, settings: Guiding, context: Context) -> None:
         self.settings = settings
         self.weak = context.load("guide", settings.guide) if settings.guide else None
+
+    def with_input(self, input: str) -> str:
+        """A stage's input, and the weak model's weights, which may change under the same path."""
+        return digest(input, self.weak.id) if self.weak else input
 
     def of(self, model: Model, scale: float | None = None, weight: Weight | None = None) -> Guide:
         """By default, at the settings' own scale of CFG and weight of autoguidance."""

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +15,8 @@ from torch import Tensor, nn
 
 from fmrun import signals
 from fmrun.errors import UserError
-from fmrun.model.checkpoint import BEST, LAST, snapshot_path, snapshots_beside
+from fmrun.files import snapshots_in
+from fmrun.model.checkpoint import BEST, LAST, snapshot_path
 from fmrun.model.model import Model
 from fmrun.progress import Progress
 from fmrun.training.curves import Curves, Row
@@ -53,7 +54,7 @@ class LogAndCheckpoint(Callback):
         self.cleanup.enter_context(signals.handling(lambda number: setattr(self, "signal", number)))
         if self.world.main:
             self.curves = Curves(self.out / "metrics.csv", self.budget.step)
-            for step, path in snapshots_beside(self.out / LAST).items():
+            for step, path in snapshots_in(self.out / LAST.parent).items():
                 if step > self.budget.step:  # its steps are taken again, and by the clock it may fall elsewhere
                     path.unlink()
                     path.with_suffix(".png").unlink(missing_ok=True)
@@ -131,7 +132,8 @@ class LogAndCheckpoint(Callback):
         path = snapshot_path(self.out, self.budget.step)
         with self.off_the_clock():
             self.world.once(lambda: self.module.snapshot().save(path))
-            self.world.once(lambda: steering.draw(self.averaged(), path.with_suffix(".png")))
+            with suppress(UserError):  # samples that aren't finite; the loss will say whether the run has diverged
+                self.world.once(lambda: steering.draw(self.averaged(), path.with_suffix(".png")))
             if is_first:
                 self.module.keep_as_guide()
 
@@ -147,7 +149,7 @@ class LogAndCheckpoint(Callback):
         self.origin += time.monotonic() - started
 
     def mean_losses(self) -> dict[str, float]:
-        """Since the last row, over all ranks. This is the only place where the host waits for the device."""
+        """Since the last row, over all ranks. It makes the host wait for the device, which a step never does."""
         names = dict.fromkeys(name for step in self.unlogged for name in step)
         sums = {
             name: float(torch.stack([step[name] for step in self.unlogged if name in step]).sum()) for name in names

@@ -60,8 +60,11 @@ def architecture(settings: TrainSettings, theirs: Options, typed: Collection[str
     )
     usual = defaults("architecture", asked["name"])
     changes = {key: value for key, value in values_of(asked).items() if value not in (usual.get(key), theirs.get(key))}
-    for key in changes.keys() - (MAY_CHANGE & theirs.keys()):
-        require(False, f"init= has architecture.{key}={theirs.get(key)}, which its weights depend on. Leave that out.")
+    for key in changes:
+        may_change = key in MAY_CHANGE and key in theirs
+        require(
+            may_change, f"init= has architecture.{key}={theirs.get(key)}, which its weights depend on. Leave that out."
+        )
     return theirs | changes
 
 

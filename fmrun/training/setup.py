@@ -12,7 +12,6 @@ from fmrun.flow.flow import Flow
 from fmrun.flow.interpolants import Interpolant
 from fmrun.limits import require_memory
 from fmrun.modalities.modality import Effort
-from fmrun.model.checkpoint import FORMAT
 from fmrun.model.model import Model
 from fmrun.model.spec import Spec
 from fmrun.options import Options, build
@@ -24,6 +23,7 @@ from fmrun.training.recipe import BYTES_PER_PARAMETER, fill_settings
 from fmrun.training.stream import Stream
 from fmrun.world import World
 
+INHERITED_CONDITION = "init= has that condition, and condition=none drops it."
 PLAIN: dict[str, Any] = {"augment": 0.0, "blend": False, "time": {"name": "uniform"}}
 
 
@@ -35,28 +35,17 @@ def set_up(
     `earlier` is the spec of a run that is being continued, and `parent` the model that init= names.
     """
     interpolant, coupling = build_interpolant(settings.interpolant), build("coupling", settings.coupling)
-    build("time", settings.time)
     gaussian = settings.source["name"] == "gaussian" and isinstance(coupling, Independent)
-    # An invalid combination is refused here, before any data loads.
-    flow = Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
-    if not (flow.converts and settings.precondition):
-        require(
-            not settings.blend, "blend=true needs precondition=true, and a path on which x1 follows from the target."
-        )
-        settings = settings.filled({"blend": False})
-    build("condition", settings.condition)
-
+    settings = checked_before_loading(settings, interpolant, gaussian)
     target, source = prepare_ends(settings, world, earlier, parent.spec if parent else None)
     settings = with_defaults(settings, target, world, earlier)
     require(not settings.blend or target.sample.ndim == 4, "blend=true needs pictures. Leave it out.")
     moves = target.modality.labelled_augmentation(settings.augment) if settings.augment else None
-    same_data = earlier and earlier.fingerprint == target.data.fingerprint
-    remembered = earlier.condition if earlier and same_data else None
-    variances = [second_moment(source.sample) if source else 1.0, second_moment(target.sample)]
-    with adding_hint(
-        "init= has that condition, and condition=none drops it." if parent and parent.condition.inputs else ""
-    ):
+
+    remembered = earlier.condition if earlier and earlier.fingerprint == target.data.fingerprint else None
+    with adding_hint(INHERITED_CONDITION if parent and parent.condition.inputs else ""):
         condition = fitted("condition", settings.condition, target.data, world, remembered, modality=target.modality)
+    variances = [second_moment(source.sample) if source else 1.0, second_moment(target.sample)]
     spec = Spec(
         **target.stored,
         shape=list(target.sample.shape[1:]),
@@ -71,10 +60,12 @@ def set_up(
         source=source.stored if source else None,
         blend=bool(settings.blend),
         augmentation_width=moves.width if moves else 0,
-        defaults=earlier.defaults if earlier else FORMAT,
+        defaults=earlier.defaults if earlier else Spec.defaults,
     )
     if settings.init and (origin := parent.spec if parent else earlier):
-        spec = replace(spec, variances=origin.variances, base=origin.base)
+        spec = replace(
+            spec, variances=origin.variances, base=origin.base, parent=parent.id if parent else origin.parent
+        )
     model = new_model(spec, settings.seed, world)
     if parent:
         take_weights(model, parent)
@@ -105,6 +96,19 @@ def set_up(
     return model, stream, settings.model_copy(update=resolved)
 
 
+def checked_before_loading(settings: TrainSettings, interpolant: Interpolant, gaussian: bool) -> TrainSettings:
+    """Refuses an invalid combination, and rules out the blend where it can't work."""
+    build("time", settings.time)
+    build("condition", settings.condition)
+    if not settings.init:  # a parent's path has proved itself, and an imported one needn't meet its ends
+        interpolant.check()
+    flow = Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
+    if settings.init or (flow.converts and settings.precondition):
+        return settings
+    require(not settings.blend, "blend=true needs precondition=true, and a path on which x1 follows from the target.")
+    return settings.filled({"blend": False})
+
+
 def with_defaults(settings: TrainSettings, target: Prepared, world: World, earlier: Spec | None) -> TrainSettings:
     """With the modality's network for `auto`, and on that network with its defaults in place of nulls."""
     usual, architecture = target.modality.architecture, settings.architecture
@@ -125,7 +129,6 @@ def build_interpolant(options: Options) -> Interpolant:
     require(
         isinstance(interpolant, Interpolant), f"interpolant={options['name']} must subclass fmrun.flow.Interpolant."
     )
-    interpolant.check()
     return interpolant
 
 

@@ -1,4 +1,4 @@
-"""val_loss: the objective on held-out examples, with the same noise and times in every run and at every step."""
+"""val_loss: the objective on held-out examples, with the same noise and times at every step, whatever the seed."""
 
 from dataclasses import replace
 from itertools import islice

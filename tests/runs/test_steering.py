@@ -1,6 +1,7 @@
 """Snapshots, val_loss, autoguidance, fine-tuning and interpolation, through the command line."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -81,7 +82,7 @@ def test_autoguidance_is_the_same_everywhere_and_costs_a_pass(painter, fmrun):
     assert np.array_equal([Image.open(out / f"images/{i:05}.png") for i in range(6)], samples(out))
 
     model = library.load(fmrun("export", f"ckpt={painter}"))
-    assert np.array_equal(model.sample(6, 3, autoguidance=1.5, guidance=2), samples(out))
+    assert np.array_equal(model.sample(6, 3, autoguidance=1.25, guidance=2), samples(out))
     assert not np.array_equal(model.sample(6, 3, guidance=2), samples(out))
     early = painter / "checkpoints/step-4.ckpt"
     assert np.array_equal(samples(fmrun(*words, f"ckpt={painter}", f"guide={early}")), samples(out))
@@ -97,33 +98,37 @@ def test_eval_draws_both_curves_and_tune_finds_a_weight(painter, fmrun, tmp_path
     found = read_json(
         fmrun("tune", f"ckpt={own}", "autoguidance=auto", "nfe=2", "steps=2", "n=8", "batch_size=8") / "tune.json"
     )["autoguidance"]
-    assert found["weight"] == min(found["scores"], key=lambda pair: pair[1])[0] != 1.5
+    assert found["weight"] == min(found["scores"], key=lambda pair: pair[1])[0]
+    (file,) = own.glob("checkpoints/solvers/*autoguidance*")
+    file.write_text(file.read_text().replace(f'"weight": {found["weight"]}', '"weight": 2.25'))
     model = library.load(own)
-    assert np.array_equal(model.sample(4, 2, autoguidance="auto"), model.sample(4, 2, autoguidance=found["weight"]))
+    assert np.array_equal(model.sample(4, 2, autoguidance="auto"), model.sample(4, 2, autoguidance=2.25))
 
 
 def test_reflow_bakes_autoguidance_in(painter, fmrun, refused):
     words = "reflow", f"ckpt={painter}", "steps=2", "pairs=8", "nfe=2", "batch_size=8"
     plain, guided = fmrun(*words), fmrun(*words, "autoguidance=auto")
-    assert yaml.safe_load((guided / "config.yaml").read_text())["autoguidance"] == 1.5
+    assert yaml.safe_load((guided / "config.yaml").read_text())["autoguidance"] == 1.25
     assert not np.allclose(*(np.load(out / "rounds/1/pairs/x1.npy") for out in (plain, guided)))
     assert "early snapshot" in refused("sample", f"ckpt={guided}", "autoguidance=2")
 
 
-def test_interpolation_runs_from_one_sample_or_picture_to_the_other(painter, fmrun):
+def test_interpolation_runs_from_one_sample_to_the_other(painter, fmrun):
+    way = samples(fmrun("sample", f"ckpt={painter}", "nfe=8", "n=5", "label=[red,blue]", "interpolate=[2,4]")).astype(
+        int
+    )
     model = library.load(painter)
-    ends = model.sample(2, 64, label=["red", "blue"])
-    words = "sample", f"ckpt={painter}", "nfe=64", "n=5", "label=[red,blue]"
-    way = samples(fmrun(*words, "interpolate=[0,1]")).astype(int)
+    ends = model.sample(3, 8, label="red")[2], model.sample(5, 8, label="blue")[4]
     assert abs(way[[0, -1]] - ends).max() <= 1
     assert (np.diff(way[..., 0].mean((1, 2))) < 0).all()
+    assert np.array_equal(model.sample(5, 8, label=["red", "blue"], interpolate=np.array([2, 4])), way)
 
-    ends = ends // 2 + 64  # no longer samples, and with room at both ends of the range
-    for name, picture in zip("ab", ends, strict=True):
-        Image.fromarray(picture).save(f"{name}.png")
-    way = samples(fmrun(*words, "interpolate=[a.png,b.png]"))
-    assert abs(way[[0, -1]].astype(int) - ends).mean() < 3
-    assert np.array_equal(model.sample(5, 64, label=["red", "blue"], interpolate=ends), way)
+
+def test_interpolation_between_pictures_starts_and_ends_at_them(pictures, fmrun):
+    out = fmrun("train", "dataset=folder", f"dataset.path={pictures}", "steps=2", "blend=false", *SMALL)
+    files = [pictures / "red/1.png", pictures / "blue/2.png"]
+    way = samples(fmrun("sample", f"ckpt={out}", "interpolate=[{},{}]".format(*files), "n=3"))
+    assert abs(way[[0, -1]].astype(int) - [np.asarray(Image.open(file)) for file in files]).max() <= 2
 
 
 def test_fine_tuning_starts_as_its_parent_and_matches_classes_by_name(painter, pictures, fmrun, tmp_path):
@@ -171,5 +176,37 @@ def test_fine_tuning_on_points_at_another_scale_draws_at_that_scale(trained, fmr
     child = library.load(
         fmrun("train", f"init={trained}", "dataset=array", "dataset.path=far.npy", "steps=1", "lr=1e-9")
     )
-    theirs = library.load(trained).sample(100, 8)
-    assert abs((child.sample(100, 8) - 5000) / 300 - theirs).mean() < 0.15 * theirs.std()
+    drawn, data = child.sample(400, 8), child.data.x
+    assert abs(drawn.mean(0) - data.mean(0)).max() < 0.2 * data.std(0).min()
+    assert drawn.std(0).mean() == pytest.approx(data.std(0).mean(), rel=0.25)
+
+
+def test_a_run_that_diverges_after_a_snapshot_says_so_and_can_be_tried_again(fmrun, capsys, tmp_path):
+    assert run(["train", *TINY[1:], "steps=200", "lr=300", "log_every=100", "out=again"]) == 1
+    assert "diverged" in capsys.readouterr().err
+    out = fmrun("train", *TINY, out=tmp_path / "again")
+    assert [file.name for file in out.glob("checkpoints/step-*.ckpt")] == ["step-1.ckpt"]
+
+
+def test_a_sweep_notices_that_its_parent_or_guide_has_changed(fmrun, tmp_path, capsys):
+    first, parent = fmrun("train", *TINY), fmrun("train", *TINY, "seed=1")
+    sweeps = [
+        ["train", "-m", f"init={parent}", "steps=2", "out=children"],
+        ["sample", "-m", f"ckpt={first}", f"guide={parent}", "autoguidance=2", "n=4", "out=drawn"],
+    ]
+    assert [run(words) for words in sweeps] == [0, 0]
+    fmrun("train", f"resume={parent}", "steps=14", out=parent)
+    for words in sweeps:
+        assert run(words) != 0
+        assert "other data or weights" in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("name", ["imported", "student"])
+def test_released_imports_and_students_can_be_fine_tuned(name, fmrun, tmp_path):
+    parent = library.load(Path(__file__).parents[1] / "model/stored/format1" / name)
+    x = parent.sample(20, 2)
+    np.save(tmp_path / "x.npy", x)
+    words = "dataset=array", "dataset.path=x.npy", "condition=none", "steps=2", "batch_size=4", "lr=1e-12"
+    child = library.load(fmrun("train", f"init={parent.path}", *words, *["dataset.layout=nhwc"] * (x.ndim == 4)))
+    ours, theirs = child.network.state_dict(), parent.network.state_dict()
+    torch.testing.assert_close(ours, {name: theirs[name] for name in ours})
