@@ -90,7 +90,7 @@ class Train(Stage):
         """Those that follow the budget or init=, in the words that would pin them."""
         settings = self.settings
         network = {
-            f"architecture.{key}": settings.architecture.get(key) for key in ("width", "depth", "blocks", "dropout")
+            f"architecture.{key}": settings.architecture.get(key) for key in ("size", "width", "depth", "dropout")
         }
         chosen = network | {key: getattr(settings, key) for key in ("batch_size", "optimizer", "lr")}
         chosen |= {"time": settings.time["name"], "time.std": settings.time.get("std")}

@@ -8,28 +8,29 @@ from fmrun.modalities.modality import Effort
 from fmrun.nets.patches import fitting_patch
 from fmrun.nets.recipe import Recipe
 
-COST = 50  # multiply-adds of a lean U-Net, per patch and block and squared width
 LARGEST_ON_A_CPU = 4  # rung, for a budget in steps, which says nothing of how long the user will wait
 SAFE_EPOCHS, MOST_EPOCHS = 30, 500
 MOST_AUGMENT, MOST_DROPOUT = 0.3, 0.1
 
 
 class Rung(NamedTuple):
+    size: str
     width: int
     blocks: int
+    cost: int  # multiply-adds of a pass, per patch and squared width
     batch_size: int
-    steps: int  # from which it beats the rung before
+    steps: int  # from which it beats the rung before, at equal work
     pictures: int  # with fewer, it would learn them by heart
 
 
 LADDER = (
-    Rung(32, 1, 64, 0, 0),
-    Rung(48, 1, 64, 3000, 1000),
-    Rung(64, 1, 64, 5000, 2000),
-    Rung(64, 2, 64, 8000, 4000),
-    Rung(96, 2, 128, 15_000, 8000),
-    Rung(128, 3, 256, 30_000, 16_000),
-    Rung(192, 4, 512, 60_000, 32_000),
+    Rung("tiny", 32, 1, 55, 64, 0, 0),
+    Rung("tiny", 48, 1, 55, 64, 1500, 1000),
+    Rung("tiny", 64, 1, 55, 64, 2800, 2000),
+    Rung("small", 64, 2, 90, 64, 4500, 4000),
+    Rung("small", 96, 2, 90, 64, 7000, 8000),
+    Rung("base", 96, 2, 330, 128, 15_000, 16_000),
+    Rung("base", 192, 2, 330, 512, 30_000, 32_000),
 )
 
 
@@ -38,28 +39,27 @@ def picture_defaults(effort: Effort, pictures: int) -> dict[str, Any]:
     patch = fitting_patch(effort.shape, side=16, largest=4)
     least_width = 16 * math.ceil(channels * patch**2 / 12)  # narrower features can't carry a patch's noise
 
-    def seen(rung: Rung) -> float:
-        """Examples, by the end of the budget."""
-        if not effort.minutes:
-            return (effort.steps or Recipe.steps) * (
-                effort.batch_size or (Recipe.batch_size if effort.sized else rung.batch_size)
-            )
-        cost = 3 * COST * height * width / patch**2 * rung.blocks * max(rung.width, least_width) ** 2
-        devices = effort.devices if effort.device == "cuda" else 1  # CPU processes share their cores
-        return 60 * effort.minutes * RATES[effort.device] * devices / cost
+    def cost(rung: Rung) -> float:
+        """Of training on one example, whose backward pass costs double."""
+        return 3 * rung.cost * height * width / patch**2 * max(rung.width, least_width) ** 2
 
-    ladder = LADDER if effort.minutes or effort.device == "cuda" else LADDER[:LARGEST_ON_A_CPU]
-    *_, rung = (rung for rung in ladder if seen(rung) >= rung.steps * rung.batch_size and pictures >= rung.pictures)
-    repetition = min(1, max(0, math.log(seen(rung) / pictures / SAFE_EPOCHS, MOST_EPOCHS / SAFE_EPOCHS)))
-    network = {
-        "width": max(rung.width, least_width),
-        "blocks": rung.blocks,
-        "dropout": round(MOST_DROPOUT * repetition, 2),
-    }
-    return {
-        "architecture": network,
-        "time": {"name": "logit_normal", "mean": 0.0, "std": 1.2},
-        "blend": not effort.sized,
-        "batch_size": None if effort.sized else rung.batch_size,
-        "augment": round(MOST_AUGMENT * repetition, 2),
-    }
+    def work(rung: Rung) -> float:
+        if effort.minutes:
+            devices = effort.devices if effort.device == "cuda" else 1  # CPU processes share their cores
+            return 60 * effort.minutes * RATES[effort.device] * devices
+        return (effort.steps or Recipe.steps) * (effort.batch_size or rung.batch_size) * cost(rung)
+
+    rung, *others = LADDER if effort.minutes or effort.device == "cuda" else LADDER[:LARGEST_ON_A_CPU]
+    for larger in others:
+        if work(rung) < larger.steps * larger.batch_size * cost(larger) or pictures < larger.pictures:
+            break
+        rung = larger
+
+    epochs = work(rung) / cost(rung) / pictures
+    repetition = min(1, max(0, math.log(epochs / SAFE_EPOCHS, MOST_EPOCHS / SAFE_EPOCHS)))
+    chosen = {"time": {"name": "logit_normal", "mean": 0.0, "std": 1.2}, "augment": round(MOST_AUGMENT * repetition, 2)}
+    if effort.sized:
+        return chosen
+    network = {"size": rung.size, "width": max(rung.width, least_width), "blocks": rung.blocks}
+    dropout = round(MOST_DROPOUT * repetition, 2)
+    return chosen | {"architecture": network | {"dropout": dropout}, "blend": True, "batch_size": rung.batch_size}

@@ -27,7 +27,9 @@ class TrainSettings(Optimization):
 
     takes = ("resume", "then")
 
-    architecture: Annotated[Options, Group("architecture", "mlp")]  # before the dataset, which may override it
+    # These two come before the dataset, which may override them.
+    architecture: Annotated[Options, Group("architecture", "mlp")]
+    time: Annotated[Options, Group("time", "auto")]
     dataset: Annotated[Data, Group("dataset", "moons")]
     source: Annotated[Data, Group("source", "gaussian")]
     objective: Annotated[Options, Group("objective", "flow_matching")]
@@ -37,7 +39,6 @@ class TrainSettings(Optimization):
     condition: Annotated[Options, Group("condition", "none")]
     codec: Annotated[Options, Group("codec", "dataset")]
     init: File | None = setting(None, "fine-tune this model, whose network, path and picture size the run takes")
-    time: Annotated[Options, Group("time", "auto")]
     weighting: Weighting = setting("target", "where errors count alike: target, velocity, unit or min_snr")
     precondition: bool = setting(True, "scale the network's input and output to unit variance")
     blend: bool | None = setting(None, "let the network draw flat areas outright; null is true for the default U-Net")

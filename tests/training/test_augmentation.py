@@ -52,7 +52,7 @@ def test_more_time_never_means_a_smaller_network_nor_more_pictures_a_smaller_one
     def size(minutes, pictures):
         chosen = picture_defaults(Effort(None, minutes, None, device, 1, shape), pictures)
         assert 0 <= chosen["augment"] < 0.5
-        return chosen["architecture"]["width"] ** 2 * chosen["architecture"]["blocks"]
+        return ["tiny", "small", "base"].index(chosen["architecture"]["size"]), chosen["architecture"]["width"]
 
     assert size(minutes, pictures) <= min(size(4 * minutes, pictures), size(minutes, 4 * pictures))
 
