@@ -2,4 +2,3 @@
 defaults:
   - /source@dataset: table
   - override /architecture: resnet
-  - override /time: late

@@ -1,3 +1,3 @@
-# Uniform, or for pictures on the U-Net a logit-normal with std 1.2.
+# What suits the data: logit_normal for the U-Net, late for a table's resnet, else uniform.
 name: auto
 _target_: fmrun.flow.times.Uniform

@@ -1,5 +1,5 @@
 # Mostly times nearer the data, where a table's fine structure is decided.
 name: late
 _target_: fmrun.flow.times.LogitNormal
-mean: 1.0  # below 0 favours noise
+mean: 0.5  # below 0 favours noise
 std: 1.4  # of logit(t)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from fmrun import options
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
 from fmrun.data.tables.coding import Coding
@@ -103,9 +104,12 @@ class Table(ScaledTable):
         """About 50 passes, and fewer from 40,000 rows on. With many more, a small table is memorised."""
         root = math.sqrt(len(data.train))
         budget = {"steps": min(round(20 * root), 20_000), "batch_size": min(2 ** round(math.log2(2.5 * root)), 512)}
-        # Waves resolve tight relations between numbers. It takes many rows to learn them, and they widen the input.
-        is_long_and_narrow = len(data.train) >= 25_000 and len(self.coding.slot_of_coordinate) <= 64
-        return budget | ({"architecture": {"octaves": 5}} if is_long_and_narrow else {})
+        time = {"name": "late"} | options.defaults("time", "late")
+        # Waves and later times resolve tight relations between numbers. It takes many rows to learn those, and with
+        # few, later times cost the coarse structure. Waves also widen the input.
+        if len(data.train) >= 25_000 and len(self.coding.slot_of_coordinate) <= 64:
+            return budget | {"architecture": {"octaves": 5}, "time": time | {"mean": 1.0}}
+        return budget | {"time": time}
 
     def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:
         return super().reader_options(shape) | {"types": {column.name: column.kind for column in self.schema.columns}}

@@ -27,7 +27,7 @@ class TrainSettings(Optimization):
 
     takes = ("resume", "then")
 
-    # These two come before the dataset, which may override them.
+    # These two come before the dataset, whose YAML file may override them.
     architecture: Annotated[Options, Group("architecture", "mlp")]
     time: Annotated[Options, Group("time", "auto")]
     dataset: Annotated[Data, Group("dataset", "moons")]
