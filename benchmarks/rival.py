@@ -13,7 +13,7 @@ import yaml
 
 from benchmarks import peers
 from fmrun.files import cached, digest
-from fmrun.hardware import keep_freed_memory
+from fmrun.hardware import keep_freed_memory, native_bfloat16
 from fmrun.options import CONF, build
 
 EPOCHS, BATCH_SIZE, SAMPLES, PASSES = 3, 128, 2000, 20
@@ -48,7 +48,8 @@ def networks(data):
         steps = schedule(data)
         batches = (torch.from_numpy(data.x[rows]).permute(0, 3, 1, 2).contiguous() / 127.5 - 1 for rows in steps)
         network = peers.small_unet(shape_of(data)).to(peers.DEVICE)
-        for step, average in enumerate(peers.train(network, peers.from_noise(batches)), 1):
+        averages = peers.train(network, peers.from_noise(batches), autocast=native_bfloat16(peers.DEVICE))
+        for step, average in enumerate(averages, 1):
             if step == round(SNAPSHOT_SHARE * len(steps)):
                 early = copy.deepcopy(average.state_dict())
         torch.save([average.state_dict(), early], path)
