@@ -41,6 +41,8 @@ bench: .venv/.installed-dev bench-tables
 	$(BIN)/python -m benchmarks.budgets ladder $(if $(COLOUR),folder,cifar10) "$(COLOUR)"
 	$(BIN)/python -m benchmarks.budgets few fashion_mnist "$(FASHION)"
 	$(BIN)/python -m benchmarks.budgets fine-tuning fashion_mnist "$(FASHION)"
+	$(BIN)/python -m benchmarks.students ways speed scratch fashion_mnist "$(FASHION)"
+	$(BIN)/python -m benchmarks.students ways $(if $(COLOUR),folder,cifar10) "$(COLOUR)" --ways distill-0 distill-1 distill-2
 
 bench-tables: .venv/.installed-dev peers
 	$(BIN)/python -m benchmarks.tables

@@ -1,19 +1,13 @@
-"""The Fréchet distance and recall of image models, on the features of a classifier trained apart from them.
+"""The judges of pictures: a classifier trained apart from the models, and DINOv2."""
 
-python -m benchmarks.quality RUN 64 4 8 OTHER_RUN 1 4 ...: each run at the NFEs after it, relative to the first.
-"""
-
-import sys
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-import fmrun
 from benchmarks.classifier import train_classifier
-from benchmarks.harness import header, row
 from fmrun.errors import require
-from fmrun.hardware import default_device, keep_freed_memory
+from fmrun.hardware import default_device
 from fmrun.metrics.distances import frechet_distance
 from fmrun.metrics.features import load_extractor
 from fmrun.metrics.neighbours import precision_and_recall
@@ -56,21 +50,3 @@ class Judges:
         distance, _, recall = self.classify(images)
         detail = frechet_distance(self.embed(torch.from_numpy(images[:DETAIL_SAMPLES])), self.real)
         return Verdict(distance, round(detail), recall)
-
-
-def main(words):
-    keep_freed_memory()
-    header("Model", "NFE", "Fréchet distance", "Relative to the first", "Precision", "Recall")
-    score = first = None
-    for word in words:
-        if not word.isdecimal():
-            name, model = word, fmrun.load(word)
-            score = score or Scorer(model.data)
-            continue
-        distance, precision, recall = score(model.sample(SAMPLES, int(word)))
-        first = first or distance
-        row(name, word, distance, distance / first, precision, recall)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1:])

@@ -10,6 +10,10 @@ class UserError(ValueError):
     """A mistake the user can fix. The message quotes the bad value and names the remedy."""
 
 
+class Diverged(UserError):
+    """Training's loss or weights have left all bounds."""
+
+
 class Interrupted(BaseException):
     """A signal stopped the work. Like KeyboardInterrupt, it passes through `except Exception`."""
 

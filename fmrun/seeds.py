@@ -16,6 +16,7 @@ class Purpose(IntEnum):
     # What is fitted to a model keeps off the noise that `sample` and `eval` use under the same seed.
     TUNING = 100
     PAIRS = 101
+    SELECTION = 102
 
 
 def derive(*numbers: int) -> int:

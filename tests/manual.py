@@ -9,6 +9,7 @@ PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
 BRIEFLY = {
     "train": {"steps": 2, "batch_size": 4},
     "reflow": {"steps": 2, "batch_size": 4, "nfe": 2},
+    "distill": {"steps": 2, "batch_size": 4, "teacher_nfe": 2},
     "sample": {"n": 4},
     "eval": {"n": 4, "geometry": "false"},
     "tune": {"steps": 2, "batch_size": 4},
@@ -38,7 +39,7 @@ def reduced(words):
         return [command, *(f"{key}={value}" for key, value in (values | {"steps": 3}).items())]
     values |= BRIEFLY.get(command, {})
     curves = ["nfe"] if command == "eval" else ["eval.nfe"] if "eval" in values.get("then", "") else []
-    if "samples" not in values and "distill" not in values:
+    if "samples" not in values and "distill" not in values and "distill" not in f"{command} {values.get('then')}":
         values = dict.fromkeys(curves, 2) | values
     for stage in re.findall(r"\w+", values.get("then", "")):
         values |= {f"{stage}.{key}": value for key, value in BRIEFLY[stage].items()}

@@ -24,14 +24,14 @@ from fmrun.cli.resume import stored_config
 from fmrun.cli.sweep import Sweep
 from fmrun.cli.task import Task, register_resolvers
 from fmrun.errors import UserError, require
-from fmrun.settings import COMMANDS
+from fmrun.settings import COMMANDS, STUDENTS
 from fmrun.settings.base import absolute
 
 
 def run_command(command: str, words: list[str]) -> int:
     arguments = Arguments.parse(words)
     refuse_shadowing(arguments.config_dir)
-    for prefix in ("", "reflow."):
+    for prefix in ("", *(f"{name}." for name in STUDENTS)):
         given = [arguments.overrides.get(prefix + key, "null") != "null" for key in ("steps", "minutes")]
         require(not all(given), f"Give {prefix}steps or {prefix}minutes, not both.")
     config_name = command

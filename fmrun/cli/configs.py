@@ -4,7 +4,7 @@ from typing import Any
 
 from hydra.core.config_store import ConfigStore
 
-from fmrun.settings import CHAINABLE, COMMANDS
+from fmrun.settings import COMMANDS, followers
 from fmrun.settings.base import Settings
 from fmrun.settings.job import EVERY_COMMAND_TAKES, JobSettings
 
@@ -13,7 +13,7 @@ def register(command: str) -> None:
     own = COMMANDS[command]
     values, groups = declare(own)
     job_values, job_groups = declare(JobSettings, only=(*own.takes, *EVERY_COMMAND_TAKES))
-    for name in CHAINABLE if "then" in own.takes else ():
+    for name in followers(command):
         values[name], chained_groups = declare(COMMANDS[name], prefix=f"{name}.")
         groups += chained_groups
     # Later entries override earlier ones, so a dataset can change a default, and an experiment anything.

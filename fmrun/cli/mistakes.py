@@ -24,8 +24,6 @@ def refuse_idle(job: Job) -> None:
         require(stage not in job.chained or stage in used, f"{key} has no effect without then=[{stage}].")
         if getattr(settings, "samples", None):
             require(name not in NEEDING_A_MODEL, f"{key} doesn't apply to samples=, which are made already.")
-        if key == "dataset" and job.command == "tune" and getattr(settings, "autoguidance", 1) != "auto":
-            require(job.shared.then, "dataset has no effect on tune, which fits a solver to the model alone.")
         if name == "guide" and getattr(settings, "guide", None):
             weights = getattr(settings, "autoguidance", 1)
             require(weights not in (1, [1]), f"{key} has no effect without autoguidance=auto, or a weight.")

@@ -10,6 +10,7 @@ from fmrun.cli.quoting import escape, unquote
 from fmrun.errors import require
 from fmrun.model.trust import refuse_code
 from fmrun.runs import folder
+from fmrun.settings import STUDENTS
 from fmrun.settings.base import absolute
 
 
@@ -32,11 +33,13 @@ def stored_config(command: str, arguments: Arguments) -> str:
     )
     refuse_code(stored, run / folder.CONFIG, overrides.get("trust", "").lower() == "true")
     overrides["out"] = overrides["resume"] = str(run)
-    if command == "reflow" and {"steps", "minutes"} & set(overrides):
+    if command in STUDENTS and {"steps", "minutes"} & set(overrides):
         same = all(
             str(stored[key]).removesuffix(".0") == overrides[key] for key in {"steps", "minutes"} & set(overrides)
         )
-        require(same, "A reflow's budget is divided among its rounds, so it can't change. Reflow its result instead.")
+        require(
+            same, f"The budget of `fmrun {command}` is divided among its phases, so it can't change. Start a new one."
+        )
     for key, other in (("steps", "minutes"), ("minutes", "steps")):
         if key in overrides and other in stored:
             stored[other] = None

@@ -1,24 +1,29 @@
 """fmrun reflow (Liu et al., arXiv 2209.03003): ordinary training, on a teacher's own pairs."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fmrun.distillation.phases import Phases
+from fmrun.distillation.results import publish, result
 from fmrun.errors import require
 from fmrun.files import write_json
-from fmrun.model.checkpoint import LAST, Checkpoint
+from fmrun.flow.grids import shifted_grid
+from fmrun.flow.sampler import Sampler
+from fmrun.flow.solvers import Multistep
+from fmrun.flow.times import Uniform
+from fmrun.metrics.geometry import measure_paths
 from fmrun.model.model import Model
-from fmrun.model.preview import preview
-from fmrun.reflow.phases import DISTILLATION_SHARE, Phases
-from fmrun.runs.folder import suggest
-from fmrun.runs.solving import Guides, suggest_sampling, weight_of
+from fmrun.options import build
+from fmrun.runs.solving import Guides, weight_of
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.reflow import ReflowSettings
-from fmrun.training.curves import final_loss, read_rows, write_rows
+from fmrun.training.curves import final_loss
 from fmrun.training.recipe import fill_settings
+
+DISTILLATION_SHARE = 0.3  # of a round's budget
 
 
 class Reflow(Stage):
@@ -37,25 +42,26 @@ class Reflow(Stage):
         self.settings = fill_settings(settings, student, self.world, cond).filled({"nfe": teacher.recipe.teacher_nfe})
         guide = guides.of(teacher)
         self.settings = self.settings.model_copy(update={"autoguidance": weight_of(guide)})
-        self.phases = Phases(self.settings, teacher, guide, self.world, context.job.out)
+        self.times = build("time", settings.time)
+        self.phases = Phases(self.settings, context, guide, self.settings.nfe, settings.inverted)
+        self.phases.require_disk(self.phases.most_pairs(), settings.rounds, context.job.out / "rounds")
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         settings, world, phases, model = self.settings, self.world, self.phases, self.first
-        rounds: list[dict[str, Any]] = [{"round": 0, "model": model.id, **phases.measure(model)}]
+        rounds: list[dict[str, Any]] = [{"round": 0, "model": model.id, **self.measure(model)}]
         folders = [out / "rounds" / str(number) for number in range(1, settings.rounds + 1)]
         for number, folder in enumerate(folders, 1):
             # Each phase gets its share of the time that is left, so an overrun is made up for.
             rounds_left = settings.rounds - number + 1 + (DISTILLATION_SHARE if settings.distill else 0)
-            pairs = phases.make_pairs(model, number, folder / "pairs", settings.pair_share / rounds_left)
+            pairs = phases.make_pairs(model, phases.most_pairs(), settings.pair_share / rounds_left, folder / "pairs")
             world.say(f"Round {number}: training on {len(pairs.x0):,} pairs.")
             share = (1 - settings.pair_share) / (rounds_left - settings.pair_share) if settings.minutes else 1
             teacher, student = model, model.with_spec(model.spec.student(settings.guidance if number == 1 else 1.0))
-            model = phases.train(
-                student, teacher, pairs, settings.time, share, folder, tracker.within(f"round{number}")
-            )
+            stream = phases.stream_of_pairs(pairs, self.times)
+            model = phases.train(student, stream, share, folder, tracker.within(f"round{number}"))
 
             rounds.append({"round": number, "model": model.id, "teacher": teacher.id, "pairs": len(pairs.x0)})
-            rounds[-1] |= phases.measure(model)
+            rounds[-1] |= self.measure(model)
             world.once(lambda: write_json(out / "rounds.json", rounds))
             before, after = rounds[-2:]
             changes = [f"{key} {before[key]:.4g} -> {after[key]:.4g}" for key in ("straightness", "transport_cost")]
@@ -63,16 +69,16 @@ class Reflow(Stage):
         if settings.distill:
             folders.append(out / "rounds" / "distilled")
             student, share = distilled(model, settings.distill), 1 if settings.minutes else DISTILLATION_SHARE
-            model = phases.train(
-                student, model, pairs, {"name": "uniform"}, share, folders[-1], tracker.within("distilled")
-            )
+            stream = phases.stream_of_pairs(pairs, Uniform())
+            model = phases.train(student, stream, share, folders[-1], tracker.within("distilled"))
 
-        world.once(lambda: publish(model, folders, out))
-        tracker.picture(out / "samples.png")
-        suggestions = suggest_sampling(model, out, world, f"nfe={settings.distill or 1}")
-        if model.knows_its_data:
-            suggestions.append(suggest("eval", "ckpt", out))
-        return Result(replace(model, path=out / LAST), final_loss(folders[-1] / "metrics.csv"), suggestions)
+        world.once(lambda: publish(model, folders, out, nfe=4))
+        return result(model, final_loss(folders[-1] / "metrics.csv"), settings.distill or 1, out, tracker, world)
+
+    def measure(self, model: Model) -> dict[str, float]:
+        pipeline = self.phases.pipeline(model, 0)
+        count = min(pipeline.batch_size, pipeline.starts.count)
+        return measure_paths(pipeline.trajectories(Sampler(Multistep(), shifted_grid(32)), count))
 
 
 def distilled(model: Model, nfe: int) -> Model:
@@ -90,19 +96,6 @@ def require_data_is_used(settings: ReflowSettings, context: Context) -> None:
         "dataset= would change nothing: a student learns what its teacher draws. Leave it out, or make pairs from "
         "that data with inverted=1.",
     )
-
-
-def publish(model: Model, folders: list[Path], out: Path) -> None:
-    """Make `out` look like any run: the last weights, all the curves end to end, and a picture."""
-    Checkpoint.of(model.spec, model.network.state_dict()).save(out / LAST)
-    rows: list[dict[str, Any]] = []
-    for folder in folders:
-        step, seconds = (rows[-1]["step"], rows[-1]["seconds"]) if rows else (0, 0.0)
-        for row in read_rows(folder / "metrics.csv"):
-            since_start = {"step": step + int(row["step"]), "seconds": seconds + float(row["seconds"])}
-            rows.append(row | since_start | {"round": folder.name})
-    write_rows(out / "metrics.csv", rows)
-    preview(model, out / "samples.png", nfe=4)
 
 
 plan = Reflow

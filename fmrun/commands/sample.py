@@ -146,7 +146,7 @@ class Sample(Stage):
     def suggestions(self) -> list[str]:
         settings, model = self.settings, self.model
         found = [suggest("eval", "ckpt", model.run_folder)] if model.knows_its_data and not model.ema_length else []
-        untuned = settings.solver["name"] == "auto" and not self.sampler.is_fitted and not model.objective.why_no_flow
+        untuned = settings.solver["name"] == "auto" and not self.sampler.is_fitted and model.is_plain_flow
         if (
             untuned
             and found
@@ -155,7 +155,7 @@ class Sample(Stage):
             and settings.nfe <= FEW_EVALUATIONS
         ):
             tune = suggest("tune", "ckpt", model.run_folder, f"nfe={settings.nfe}{guidance_words(settings)}")
-            found.insert(0, f"{tune}  # a fitted solver would be more accurate")
+            found.insert(0, f"{tune}  # a fitted solver may be more accurate")
         return found
 
 

@@ -5,6 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
+from fmrun.distillation.distance import FeatureDistance
 from fmrun.evaluation.best_weight import WEIGHTS, WeightSearch
 from fmrun.files import write_json
 from fmrun.flow.choice import SolverRequest, candidates
@@ -17,9 +20,12 @@ from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.seeds import Purpose, derive
 from fmrun.settings.tune import TuneSettings
+from fmrun.training.stream import Examples
+from fmrun.world import World
 
 REFERENCE_NFE = 32
 TRAINING_BATCHES, FRESH_BATCHES = 16, 4
+MOST_COMPARED = 4096
 
 
 class Tune(Stage):
@@ -54,20 +60,39 @@ class Tune(Stage):
             )
             return [Problem(self.pipeline.field(part), *ends.to(self.model.device)) for part, ends in solved]
 
-    def tune(self, nfe: int, training: list[Problem], fresh: list[Problem]) -> dict[str, Any]:
-        stored = self.model.fitted_solvers(self.pipeline.guide)
-        fixed = candidates(nfe, self.pipeline.flow, self.model.spec.spread)
+    def feature_distance(self, solves: list[Problem]) -> FeatureDistance:
+        """To the data. If that isn't at hand, or CFG aims elsewhere, it is to the accurate solves of the same noise."""
+        model, pipeline, alone = self.model, self.pipeline, World(self.model.device)
+        if pipeline.guide.needs_null_condition or model.why_no_data():
+            ends = torch.cat([problem.end for problem in solves])
+            return FeatureDistance(model, ends, pipeline.conditions, pipeline.seed, alone)
+        conditions, count = (
+            model.condition.of_examples(model.data, model.device),
+            min(MOST_COMPARED, 4 * self.fresh.stop),
+        )
+        return FeatureDistance.to(Examples.of(model), conditions, count, model, pipeline.seed, alone)
+
+    def tune(
+        self, nfe: int, training: list[Problem], fresh: list[Problem], distance: FeatureDistance
+    ) -> dict[str, Any]:
+        model, guide = self.model, self.pipeline.guide
+        stored, fixed = model.fitted_solvers(guide), candidates(nfe, self.pipeline.flow, model.spec.spread)
         fitted = best = min(fixed, key=lambda sampler: mean_error(sampler, training[:2]))
         with Progress(f"Fitting {nfe} NFE", self.settings.steps, quiet=not self.world.main) as progress:
             for fitted in fit_solver(best, nfe, training, self.settings.steps):  # noqa: B007
                 progress.advance()
-        error, fixed_error = mean_error(fitted, fresh), mean_error(best, fresh)
-        earlier = stored.load(nfe)
-        kept = error < min(fixed_error, mean_error(earlier, fresh) if earlier else fixed_error)
-        row = {"nfe": nfe, "error": error, "best_fixed": best.description, "best_fixed_error": fixed_error}
-        if kept:
+        fitted = min(filter(None, [stored.load(nfe), fitted]), key=lambda sampler: mean_error(sampler, fresh))
+
+        # Each sample may come closer to its accurate solve while together they move away from the data.
+        unfitted = model.sampler(SolverRequest(nfe=nfe), use_fitted=False)
+        row: dict[str, Any] = {"nfe": nfe, "error": mean_error(fitted, fresh), "best_fixed": best.description}
+        row["best_fixed_error"] = mean_error(best, fresh)
+        row["distance"], row["unfitted_distance"] = (distance(model, sampler, guide) for sampler in (fitted, unfitted))
+        if row["error"] < row["best_fixed_error"] and row["distance"] < row["unfitted_distance"]:
             stored.save(fitted, **row)
-        return row | {"stored": str(stored.path(nfe)) if kept else None}
+            return row | {"stored": str(stored.path(nfe))}
+        stored.path(nfe).unlink(missing_ok=True)
+        return row | {"stored": None}
 
     def find_weight(self, search: WeightSearch) -> dict[str, Any]:
         name, scores = search.run(self.world)
@@ -85,13 +110,15 @@ class Tune(Stage):
         self.world.once(lambda: folder.mkdir(exist_ok=True))  # a read-only run fails now, not after the fit
         about = {"format": 1, "model": self.model.id} | (self.find_weight(self.search) if self.search else {})
         training, fresh = self.solve_accurately(self.training), self.solve_accurately(self.fresh)
-        rows = list(self.world.share(lambda nfe: self.tune(nfe, training, fresh), sorted(set(self.settings.nfe))))
+        distance, nfes = self.feature_distance(training + fresh), sorted(set(self.settings.nfe))
+        rows = list(self.world.share(lambda nfe: self.tune(nfe, training, fresh, distance), nfes))
         self.world.once(lambda: write_json(out / "tune.json", about | {"rows": rows}))
         for row in rows:
-            verdict = "solver=auto now uses it" if row["stored"] else "no gain on what there is, so not stored"
+            verdict = "solver=auto now uses it" if row["stored"] else "it doesn't gain on both, so it isn't stored"
             self.world.say(
                 f"{row['nfe']} NFE: error {row['error']:.4f} on fresh noise, against {row['best_fixed_error']:.4f} "
-                f"for the best fixed solver ({row['best_fixed']}); {verdict}."
+                f"for the best fixed solver ({row['best_fixed']}). The samples' distance on the model's own features "
+                f"is {row['distance']:.3g}, against {row['unfitted_distance']:.3g} unfitted; {verdict}."
             )
         options = f"nfe={rows[0]['nfe']}{guidance_words(self.settings)}"
         return Result(suggestions=suggest_sampling(self.model, self.model.run_folder, self.world, options))

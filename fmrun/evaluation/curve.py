@@ -53,7 +53,7 @@ def on_both_paths(requests: list[SolverRequest], model: Model) -> Iterator[tuple
 
     `sample` straightens a curved path only after OT. Here every coupling gets both ways, or OT would take the credit.
     """
-    choosing = requests[0].straighten is None and is_curved(model.flow()) and not model.objective.why_no_flow
+    choosing = requests[0].straighten is None and is_curved(model.flow()) and model.is_plain_flow
     for request in requests:
         yield request, replace(request, straighten=False) if choosing else request
     for request in requests if choosing else ():

@@ -139,6 +139,10 @@ class Flow:
         output = self.outputs(x, point, cond)[0]
         return self.read(x, point, output, None if target == self.target else point.weights(target))
 
+    def mean_velocity(self, x: Tensor, s: Tensor, t: Tensor, cond: Cond) -> Tensor:
+        """A flow map's u, which takes x at time s to x + (t - s) u at time t."""
+        return self.predict(x, s, cond | {"span": (t - s).to(x, non_blocking=x.is_cuda).expand(len(x))})
+
     def velocity_and_noise(self, x: Tensor, t: Tensor, cond: Cond) -> tuple[Tensor, Tensor, Tensor]:
         """(velocity, noise, level) in one pass, where the score is -noise / level."""
         self.require_score("The score")

@@ -31,6 +31,10 @@ class FlowField:
         self.evaluations += 1
         return self.flow.predict(x, t, self.cond)
 
+    def mean_velocity(self, x: Tensor, s: Tensor, t: Tensor) -> Tensor:
+        self.evaluations += 1
+        return self.flow.mean_velocity(x, s, t, self.cond)
+
     def straightened(self) -> Field:
         network = Straightened(self.flow)
 

@@ -169,6 +169,26 @@ class EulerMaruyama:
             yield end, x
 
 
+class FlowMapField(Protocol):
+    def mean_velocity(self, x: Tensor, s: Tensor, t: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Jumps:
+    """A flow map's steps. It learned none that go backwards, so there its velocity is integrated."""
+
+    evaluations = 1
+
+    def __call__(self, field: Field, x: Tensor, grid: Tensor) -> States:
+        if grid[0] > grid[-1]:
+            yield from Multistep()(field, x, grid)
+            return
+        yield grid[0], x
+        for s, t in pairwise(grid):
+            x = x.add(cast(FlowMapField, field).mean_velocity(x, s, t), alpha=float(t - s))
+            yield t, x
+
+
 @dataclass(frozen=True, eq=False)
 class Fitted:
     """A solver whose every state is a learned sum of the start and all velocities so far.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fmrun.flow.flow import Cond, Flow, scaled
-from fmrun.flow.interpolants import Interpolant, probe_times
+from fmrun.flow.interpolants import Interpolant, Linear, probe_times
 from fmrun.flow.targets import Point
 
 
@@ -55,3 +55,8 @@ class Straightened:
         point = self.flow.point(self.path_time(self.floor + (1 - self.floor) * tau))
         x = scaled(point.b + point.s, y)
         return self.flow.read(x, point, self.flow.outputs(x, point, cond)[0], point.data - point.noise)
+
+
+def on_linear_path(flow: Flow) -> Flow:
+    is_linear = isinstance(flow.interpolant, Linear) and not flow.interpolant.sigma_min and flow.target == "velocity"
+    return flow if is_linear else Flow(Straightened(flow), Linear(), gaussian=flow.gaussian)

@@ -13,6 +13,7 @@ def spec_from_format_1(stored: dict[str, Any]) -> dict[str, Any]:
         spec["objective"] = {"name": "fixed_steps", "nfe": nfe}
     spec["condition"] = dict(spec["condition"])
     spec["baked_guidance"] = spec["condition"].pop("guidance", None)
+    spec["generation"] = int(spec["baked_guidance"] is not None)
     if spec["architecture"]["name"] == "mlp":
         spec["architecture"] = spec["architecture"] | {"shortcut": False}
     return spec

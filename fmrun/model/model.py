@@ -87,12 +87,12 @@ class Model:
             ema_length=ema_length,
         )
 
-    def reloaded(self, run: Path) -> "Model":
+    def reloaded(self, run: Path, file: Path = LAST) -> "Model":
         """This model with the weights that a run stored. Only tensors are taken, so the file needs no trust."""
-        checkpoint = Checkpoint.load(run / LAST, trust=True)
+        checkpoint = Checkpoint.load(run / file, trust=True)
         network = copy.deepcopy(self.network).eval()
         network.load_state_dict(checkpoint.weights)
-        return replace(self, network=network, id=checkpoint.id, path=run / LAST, early=checkpoint.early)
+        return replace(self, network=network, id=checkpoint.id, path=run / file, early=checkpoint.early)
 
     def with_spec(self, spec: Spec) -> "Model":
         return replace(self, spec=spec, path=None, early=None)
@@ -136,6 +136,16 @@ class Model:
     def knows_its_data(self) -> bool:
         """An export of a model of private data doesn't, nor does an import."""
         return bool(self.spec.dataset and (not self.spec.source or self.spec.source["dataset"]))
+
+    def why_no_data(self) -> str | None:
+        """None if `data` can be read."""
+        if not (self.given_data or self.spec.dataset):
+            return "The model doesn't say where its data is; dataset= and dataset.path= would."
+        try:
+            _ = self.data
+        except UserError as error:
+            return f"{' '.join(str(error).rstrip('.').split())}."
+        return None
 
     # What it costs to run.
 
@@ -255,7 +265,7 @@ class Model:
         if self.early is None:
             raise UserError(
                 "Autoguidance needs an early snapshot of the model's training, and this one has none. "
-                "Name a weaker model with guide=. For a reflowed model, give autoguidance= to `fmrun reflow`."
+                "Name a weaker model with guide=. For a student, give autoguidance= to `fmrun reflow` or `distill`."
             )
         network = copy.deepcopy(self.network).requires_grad_(False)
         network.load_state_dict(self.early)
@@ -333,6 +343,11 @@ class Model:
             self.data.shuffled()
         )
 
+    @property
+    def is_plain_flow(self) -> bool:
+        """Whether it is sampled by integrating its velocity, so that the choice of solver matters."""
+        return not (self.objective.why_no_flow or getattr(self.objective, "two_times", False))
+
     def require_flow(self, use: str) -> None:
         require(self.objective.why_no_flow is None, f"{use} needs a flow, and {self.objective.why_no_flow}")
 
@@ -342,6 +357,7 @@ class Model:
         require(self.condition.inputs, "Guidance needs a model trained with a condition. Leave out guidance=.")
         require(
             self.spec.baked_guidance is None,  # its pairs held no unconditional flow, so its null condition is stale
-            "Guidance doesn't apply to a reflowed model. Bake it in, with `fmrun reflow guidance=...` on its teacher.",
+            "Guidance doesn't apply to a reflowed model or another student. Bake it in: give guidance= to "
+            "`fmrun reflow` or `fmrun distill` on its teacher.",
         )
         require(self.condition.dropout, "Guidance needs a model that was trained with condition.dropout above 0.")

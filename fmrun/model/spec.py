@@ -41,9 +41,11 @@ class Spec:
     source: Options | None = None  # its dataset, fingerprint and modality; None is the standard normal
     blend: bool = False  # whether the network also gives a gate and a picture
     augmentation_width: int = 0  # of what the network is told of an example's augmentation
+    two_times: bool = False  # whether the network is a flow map's
     defaults: int = 2  # the format whose training defaults a run began under, and goes on under
     parent: str | None = None  # the id of the model that it was fine-tuned from
-    # Only a reflowed student has these.
+    # Only a student has these.
+    generation: int = 0  # how many teachers came before it
     base: Options | None = None  # its first teacher's path, in whose terms the network still works
     baked_guidance: float | None = None
 
@@ -56,6 +58,7 @@ class Spec:
         """An `empty` one has weights with shapes but no memory."""
         inputs = {"classes": 0, "text_width": 0} | self.build_condition().inputs
         inputs |= {"augmentation_width": self.augmentation_width} if self.augmentation_width else {}
+        inputs |= {"two_times": True} if self.two_times else {}
         channels = inputs.pop("channels", 0)
         heads = blend.OUTPUTS if self.blend else flow_on(self.base or vars(self), lambda x, t, cond: x).heads
         shape = (self.shape[0] + channels, *self.shape[1:])
@@ -89,7 +92,9 @@ class Spec:
     def student(self, guidance: float = 1.0, objective: Options = FLOW_MATCHING) -> "Spec":
         """The same weights as a velocity on the linear path, to be trained on stored pairs."""
         baked = guidance if self.baked_guidance is None else self.baked_guidance * guidance
-        student = replace(self, gaussian=False, objective=objective, baked_guidance=baked)
+        student = replace(
+            self, gaussian=False, objective=objective, baked_guidance=baked, generation=self.generation + 1
+        )
         if self.interpolant == LINEAR and self.target == "velocity":
             return student
         base = {key: getattr(self, key) for key in ("interpolant", "target", "gaussian", "variances")}

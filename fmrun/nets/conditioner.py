@@ -21,6 +21,7 @@ class Conditioner(nn.Module):
         "text": (n, length, text_width), "mask": (n, length)    with `text_width`
         "vector": (n, vector_width)                             with `vector_width`
         "augmentation": (n, augmentation_width)                 with `augmentation_width`; it is zero if left out
+        "span": (n,), from t to a flow map's second time        with `two_times`; it is zero if left out
 
     With none of the first three, and in rows where the optional "keep" (n,) is false, it is the null condition:
     a learned vector.
@@ -35,6 +36,7 @@ class Conditioner(nn.Module):
         text_width: int = 0,
         vector_width: int = 0,
         augmentation_width: int = 0,
+        two_times: bool = False,
         time_features: int = 256,
     ) -> None:
         super().__init__()
@@ -46,16 +48,18 @@ class Conditioner(nn.Module):
         self.text = nn.Linear(text_width, width) if text_width else None
         self.vector = perceptron(vector_width, width) if vector_width else None
         self.augmentation = nn.Linear(augmentation_width, width, bias=False) if augmentation_width else None
+        self.span = SpanEmbedding(width) if two_times else None
 
     def forward(self, t: Tensor, cond: Cond) -> Tensor:
         """One vector (n, width) for time and condition together."""
-        angles = t[:, None] * self.frequencies  # Not a matrix product, which autocast would round.
-        embedding = self.time(torch.cat([angles.cos(), angles.sin()], 1)) + self.summary(cond)
-        if self.augmentation is None:
-            return embedding
-        # Zeros keep the layer in use, or DDP would wait for its gradient.
-        moves = cond["augmentation"] if "augmentation" in cond else t.new_zeros(1, self.augmentation.in_features)
-        return embedding + self.augmentation(moves)
+        embedding = self.time(waves(t, self.frequencies)) + self.summary(cond)
+        # Zeros keep a layer in use, or DDP would wait for its gradient.
+        if self.span is not None:
+            embedding = embedding + self.span(cond["span"] if "span" in cond else t.new_zeros(1))
+        if self.augmentation is not None:
+            moves = cond["augmentation"] if "augmentation" in cond else t.new_zeros(1, self.augmentation.in_features)
+            embedding = embedding + self.augmentation(moves)
+        return embedding
 
     def summary(self, cond: Cond) -> Tensor:
         """The summed embeddings of the label, the mean token and the vector, (n, width); or the null, (1, width)."""
@@ -100,6 +104,8 @@ class Conditioner(nn.Module):
         """Take `old`'s weights, with classes by name. What it lacks starts as its null condition."""
         self.time.load_state_dict(old.time.state_dict())
         self.null.copy_(old.null)
+        if self.span is not None and old.span is not None:
+            self.span.load_state_dict(old.span.state_dict())
         if self.labels is not None:
             self.labels.copy_(old.null)
             for number, name in enumerate(classes):
@@ -112,6 +118,25 @@ class Conditioner(nn.Module):
                 layers.load_state_dict(before.state_dict())
             elif layers is not self.augmentation:
                 zeroed([layer for layer in layers.modules() if isinstance(layer, nn.Linear)][-1]).bias.copy_(old.null)
+
+
+class SpanEmbedding(nn.Module):
+    """Of the length of a flow map's jump. It starts at zero, so a trained flow is unchanged by gaining one."""
+
+    frequencies: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("frequencies", torch.linspace(0.5, FASTEST / 2, 8), persistent=False)
+        self.layers = nn.Sequential(nn.Linear(16, width), nn.SiLU(), zeroed(nn.Linear(width, width)))
+
+    def forward(self, span: Tensor) -> Tensor:
+        return self.layers(waves(span, self.frequencies))
+
+
+def waves(t: Tensor, frequencies: Tensor) -> Tensor:
+    angles = t[:, None] * frequencies  # Not a matrix product, which autocast would round.
+    return torch.cat([angles.cos(), angles.sin()], 1)
 
 
 def perceptron(inputs: int, width: int) -> nn.Module:

@@ -22,6 +22,7 @@ class NetworkConfig(BaseModel):
     text_width: int = Field(0, exclude=True)
     vector_width: int = Field(0, exclude=True)
     augmentation_width: int = Field(0, exclude=True)
+    two_times: bool = Field(False, exclude=True)
 
     size: str = Field(exclude=True)  # once every option is resolved, the size says nothing more
     dropout: Annotated[float, Field(ge=0, lt=1)]
@@ -40,8 +41,9 @@ class NetworkConfig(BaseModel):
         raise UserError(f"architecture.{key}={values[key]!r}: {problem['msg']}.")
 
     @property
-    def conditions(self) -> dict[str, int]:
-        return {name: getattr(self, name) for name in ("classes", "text_width", "vector_width", "augmentation_width")}
+    def conditions(self) -> dict[str, Any]:
+        names = "classes", "text_width", "vector_width", "augmentation_width", "two_times"
+        return {name: getattr(self, name) for name in names}
 
     def fill(self, name: str, value: object) -> Any:
         """The option `name`, which becomes `value` if it is still open."""

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from fmrun.errors import UserError, import_extra, require
 from fmrun.flow.flow import Cond
+from fmrun.nets.conditioner import SpanEmbedding
 from fmrun.nets.config import check, check_image
 from fmrun.nets.convolutions import channels_last
 from fmrun.nets.layers import zeroed
@@ -29,6 +30,7 @@ class DiffusersUNet(nn.Module):
         outputs: int = 1,
         classes: int = 0,
         text_width: int = 0,
+        two_times: bool = False,
         config: Mapping[str, Any] | None = None,
         train_steps: int = default("architecture", "diffusers", "train_steps"),
     ) -> None:
@@ -48,6 +50,9 @@ class DiffusersUNet(nn.Module):
         settings = {name: value for name, value in self.unet.config.items() if not name.startswith("_")}
         check_settings(settings, shape[0], outputs)
         zeroed(self.unet.conv_out)
+        self.two_times = two_times
+        if two_times:  # diffusers adds whatever this makes of `class_labels` to the time's embedding
+            self.unet.class_embedding = SpanEmbedding(self.unet.time_embedding.linear_2.out_features)
         channels_last(self)
         self.train_steps = train_steps
         self.reduction = 2 ** (len(settings["block_out_channels"]) - 1)
@@ -57,7 +62,8 @@ class DiffusersUNet(nn.Module):
         height, width = x.shape[2:]
         padded = F.pad(x, (0, -width % self.reduction, 0, -height % self.reduction))
         timestep = ((1 - t) * self.train_steps - 1).clamp(min=0)
-        return self.unet(padded, timestep, return_dict=False)[0][:, :, :height, :width].to(x.dtype)
+        span = cond.get("span", t.new_zeros(1)) if self.two_times else None
+        return self.unet(padded, timestep, span, return_dict=False)[0][:, :, :height, :width].to(x.dtype)
 
 
 def small_config(shape: Sequence[int], outputs: int) -> Options:

@@ -54,13 +54,8 @@ class ResNet(nn.Module):
         self.output_shape = (config.outputs * shape[0], *shape[1:])
         self.register_buffer("frequencies", 2.0 ** torch.arange(octaves), persistent=False)
         # A vector enters beside x and at the full width, since the embedding is too narrow to hold a row.
-        self.conditioner = Conditioner(
-            EMBEDDING_WIDTH,
-            config.classes,
-            config.text_width,
-            augmentation_width=config.augmentation_width,
-            time_features=16,
-        )
+        others: dict[str, Any] = config.conditions | {"vector_width": 0}
+        self.conditioner = Conditioner(EMBEDDING_WIDTH, **others, time_features=16)
         self.stem = nn.Linear(values * (1 + 2 * octaves) + config.vector_width, width)
         self.blocks = nn.ModuleList(Block(width, config.dropout) for _ in range(config.depth))
         self.head = zeroed(nn.Linear(width, config.outputs * values))

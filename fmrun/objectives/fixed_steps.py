@@ -9,7 +9,7 @@ from fmrun.flow.sampler import Sampler
 from fmrun.objectives.flow_matching import FlowMatching
 from fmrun.objectives.objective import Batch, Flows
 
-UNDISTILLED = "The model from before distillation is in its run's rounds/ folder."
+UNDISTILLED = "Use the model from before distillation, which `reflow` keeps in its rounds/ folder."
 
 
 class FixedSteps(FlowMatching):

@@ -18,11 +18,12 @@ class Batch(NamedTuple):
     t: Tensor  # (n,), from the distribution that `time` names
     z: Tensor | None  # the path's own noise, if it has any
     cond: Cond
+    uniform: Tensor | None = None  # (n, 2) in [0, 1), for draws that mustn't depend on the number of devices
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        z = None if self.z is None else change(self.z)
+        z, uniform = (None if value is None else change(value) for value in (self.z, self.uniform))
         cond = {name: change(value) for name, value in self.cond.items()}
-        return Batch(change(self.x0), change(self.x1), change(self.t), z, cond)
+        return Batch(change(self.x0), change(self.x1), change(self.t), z, cond, uniform)
 
     def part(self, rows: slice) -> "Batch":
         return self.map(lambda value: value[rows])
@@ -38,7 +39,7 @@ class Flows(NamedTuple):
 
     trained: Flow
     ema: Flow
-    teacher: Flow | None = None
+    teacher: Flow | None = None  # with its guidance, and on the linear path
 
 
 class Objective(Protocol):
@@ -49,6 +50,8 @@ class Objective(Protocol):
 
     nfe: int | None  # the only NFE that its models support, if there is just one
     why_no_flow: str | None  # None if they have a velocity field, which inverting, likelihood and reflow need
+    two_times: bool = False  # whether its network also takes cond["span"]
+    lr_factor: float = 1.0  # the learning rate of its own weights, over the network's
 
     def losses(self, batch: Batch, flows: Flows) -> dict[str, Tensor]:
         """Means over the batch, by name. Their sum is minimised."""

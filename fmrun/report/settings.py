@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fmrun.settings import CHAINABLE
+from fmrun.settings import CHAINABLE, STUDENTS
 
 Settings = dict[str, str]
 
@@ -25,7 +25,8 @@ HARDWARE = {"accelerator", "devices", "nodes", "micro_batch"}
 
 def result_settings(config: Mapping[str, Any], prefix: str = "") -> Settings:
     """What runs must share to be repeats of one experiment: all that affects the weights, but the seed."""
-    ignored = BOOKKEEPING | HARDWARE | {*CHAINABLE, "seed"}
+    stages = {name for name in CHAINABLE if isinstance(config.get(name), Mapping)}
+    ignored = BOOKKEEPING | HARDWARE | stages | {"seed"}
     return flatten({key: value for key, value in config.items() if key not in ignored}, prefix)
 
 
@@ -66,7 +67,7 @@ def _varies(key: str, runs: Sequence[Settings]) -> bool:
 
 
 def _teachers_first(key: str) -> int:
-    return 2 if key.startswith("reflow") else 1 if key == "stage" else 0
+    return 2 if key.startswith(STUDENTS) else 1 if key == "stage" else 0
 
 
 def natural_order(value: str) -> tuple[bool, float, str]:
@@ -74,4 +75,4 @@ def natural_order(value: str) -> tuple[bool, float, str]:
     try:
         return False, float(value.partition(" ")[0]), value
     except ValueError:
-        return True, value.startswith("reflow"), value
+        return True, value.startswith(STUDENTS), value

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from fmrun.report.evaluations import Evaluation
 from fmrun.report.folders import Contents, Run
 from fmrun.report.settings import Settings, natural_order, result_settings, varying
+from fmrun.settings import STUDENTS
 
 Seed = tuple[str, ...]  # a run's own, after those of its teachers
 
@@ -84,14 +86,15 @@ def _ancestors(run: Run, by_model: dict[str, Run]) -> Iterator[Run]:
 
 def _inherited_settings(lineage: Sequence[Run]) -> Settings:
     first = lineage[0]
-    students = [run for run in lineage if run.command == "reflow"]
-    settings = {"teacher": str(first.teacher)} if first.command == "reflow" else result_settings(first.config)
+    students = [run for run in lineage if run.command in STUDENTS]
+    settings = {"teacher": str(first.teacher)} if first.command in STUDENTS else result_settings(first.config)
     if first.earlier_budgets:  # its learning rate fell and rose again, so it is no repeat of a run made in one go
         settings["extended_from"] = ", ".join(first.earlier_budgets)
-    rounds = sum(student.config.get("rounds", 1) for student in students)
-    settings["stage"] = f"reflow x{rounds}" if rounds > 1 else lineage[-1].command
+    stages = [student.command for student in students for _ in range(student.config.get("rounds", 1))]
+    repeats = [(command, len(list(group))) for command, group in groupby(stages or [first.command])]
+    settings["stage"] = ", ".join(f"{command} x{count}" if count > 1 else command for command, count in repeats)
     for depth, student in enumerate(students, 1):
-        settings |= result_settings(student.config, "reflow." if depth == 1 else f"reflow{depth}.")
+        settings |= result_settings(student.config, f"{student.command}{depth if depth > 1 else ''}.")
     return settings
 
 

@@ -6,7 +6,7 @@ import signal
 from fmrun.errors import Interrupted, UserError
 
 LOWER_MEMORY = (
-    "Lower micro_batch for train and reflow, which leaves the result the same, or batch_size for sample, eval and tune."
+    "Lower micro_batch for training, which leaves the result the same, or batch_size for sample, eval and tune."
 )
 
 

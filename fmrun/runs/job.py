@@ -10,7 +10,7 @@ from typing import Any
 from fmrun.errors import require
 from fmrun.model.trust import code_named_in
 from fmrun.runs.folder import suggest
-from fmrun.settings import CHAINABLE, COMMANDS
+from fmrun.settings import COMMANDS, followers
 from fmrun.settings.base import CommandSettings
 from fmrun.settings.job import JobSettings
 
@@ -30,11 +30,13 @@ class Job:
     def of(cls, command: str, values: dict[str, Any], **how: Any) -> "Job":
         """Check and sort the values of a composed config."""
         kind, values = COMMANDS[command], dict(values)
-        chained = {name: COMMANDS[name].parse(values.pop(name), f"{name}.") for name in CHAINABLE if name in values}
+        stages = followers(command)
+        chained = {name: COMMANDS[name].parse(values.pop(name), f"{name}.") for name in stages if name in values}
         shared = {key: values.pop(key) for key in JobSettings.model_fields.keys() - kind.model_fields if key in values}
         job = cls(command, JobSettings.parse(shared), kind.parse(values), chained, **how)
         for name in job.shared.then:
-            require(name in CHAINABLE, f"then={name} isn't one of {', '.join(CHAINABLE)}.")
+            require(name in stages, f"then={name} isn't one of {', '.join(stages)}.")
+            require(name in chained, f"This run has no settings for then={name}. Run `fmrun {name}` on its result.")
         needs_model = "ckpt" in kind.takes and not getattr(job.settings, "samples", None)
         require(job.shared.ckpt or not needs_model, "Give ckpt=RUN, where RUN is the folder that `fmrun train` wrote.")
         return job

@@ -9,7 +9,7 @@ def current_config(stored: dict[str, Any]) -> dict[str, Any]:
     if is_guided(config):
         autoguidance = [1.0] if isinstance(config["guidance"], list) else 1.0
         config = {"guider": {"name": "cfg"}, "autoguidance": autoguidance, "guide": None} | config
-    if is_guided(config) and "steps" in config and "time" not in config:  # of tune
+    if is_guided(config) and "steps" in config and "optimizer" not in config:  # of tune
         config = {"features": "auto"} | config
     if "trajectory" in config:
         config = {"interpolate": None, "images": False} | config

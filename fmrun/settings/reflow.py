@@ -5,12 +5,11 @@ from typing import Annotated
 from pydantic import Field
 
 from fmrun.options import Options
-from fmrun.settings.base import Count, Group, Nfe, Share, setting
-from fmrun.settings.shared import Guiding, Optimization
-from fmrun.vocabulary import Penalty
+from fmrun.settings.base import Group, Nfe, Share, setting
+from fmrun.settings.shared import Teaching
 
 
-class ReflowSettings(Optimization, Guiding):
+class ReflowSettings(Teaching):
     """Straighten a model, so that one to four steps suffice. Any guidance is baked into the student.
 
     fmrun reflow ckpt=RUN rounds=2
@@ -18,15 +17,10 @@ class ReflowSettings(Optimization, Guiding):
     fmrun reflow resume=RUN
     """
 
-    takes = ("ckpt", "resume", "then", "dataset", "source")
-    chainable = True
-
     # A student does best with other defaults than its teacher.
     time: Annotated[Options, Group("time", "early")]
-    penalty: Penalty = setting("huber", "huber, which is the error's norm, or squared")
 
     rounds: Annotated[int, Field(gt=0, le=100)] = setting(1, "steps= is per round; minutes= bounds them all")
-    pairs: Count | None = setting(None, "per round; null is a sixth of the examples seen, or what fits in pair_share")
     pair_share: Annotated[float, Field(gt=0, lt=1)] = setting(0.3, "of minutes=, for making pairs")
     nfe: Nfe | None = setting(None, "the teacher's evaluations per pair; null is 8, or 64 for an MLP")
     inverted: Share = setting(0.0, "the share of pairs that run backwards from real data")

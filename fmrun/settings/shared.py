@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 
 from fmrun.options import Options
-from fmrun.settings.base import BatchSize, CommandSettings, File, Group, Seed, Share, setting
+from fmrun.settings.base import BatchSize, CommandSettings, Count, File, Group, Seed, Share, setting
 from fmrun.vocabulary import GridName, Penalty, Precision
 
 
@@ -44,7 +44,7 @@ class Solving(Guiding):
 
 
 class Optimization(Computing):
-    """For `train` and `reflow`. A null is fitted to the network and the data."""
+    """For every command that trains. A null is fitted to the network and the data."""
 
     makes_model = True
 
@@ -63,3 +63,13 @@ class Optimization(Computing):
     compile: bool | None = setting(None, "torch.compile; null compiles when the run is long enough to repay it")
     checkpoint_every: PositiveInt | None = setting(None, "steps between checkpoints; null is every two minutes")
     log_every: PositiveInt = setting(20, "steps per row of metrics.csv")
+
+
+class Teaching(Optimization, Guiding):
+    """For `reflow` and `distill`, which divide their budget among phases."""
+
+    takes = ("ckpt", "resume", "then", "dataset", "source")
+    chainable = True
+
+    penalty: Penalty = setting("huber", "on the teacher's pairs: huber, which is the error's norm, or squared")
+    pairs: Count | None = setting(None, "of the teacher's, per round; null fits the budget")

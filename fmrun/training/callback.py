@@ -14,7 +14,7 @@ from lightning import Callback, Trainer
 from torch import Tensor, nn
 
 from fmrun import signals
-from fmrun.errors import UserError
+from fmrun.errors import Diverged, UserError
 from fmrun.files import snapshots_in
 from fmrun.model.checkpoint import BEST, LAST, snapshot_path
 from fmrun.model.model import Model
@@ -22,7 +22,7 @@ from fmrun.progress import Progress
 from fmrun.training.curves import Curves, Row
 from fmrun.training.module import FlowModule
 from fmrun.training.monitor import Monitor
-from fmrun.training.steering import SNAPSHOTS, VALIDATIONS, Steering, snapshots_between
+from fmrun.training.steering import SNAPSHOTS, Steering, snapshots_between
 from fmrun.world import World
 
 SECONDS_BETWEEN_CHECKPOINTS = 120
@@ -38,7 +38,7 @@ class LogAndCheckpoint(Callback):
         world: World,
         track: Callable[[Row], None],
         monitors: Sequence[Monitor],
-        steering: Steering | None,
+        steering: Steering,
     ) -> None:
         self.untrained, self.steering = model, steering
         self.module, self.settings, self.budget = module, module.settings, module.budget
@@ -77,8 +77,8 @@ class LogAndCheckpoint(Callback):
         regular = finished or budget.step % settings.log_every == 0
         if save or monitors or regular or budget.step == 1:
             self.write_row(monitors, may_validate=regular)
-        if self.steering and (due_now := snapshots_between(self.progress, budget.progress, budget.steps)):
-            self.take_snapshot(self.steering, is_first=SNAPSHOTS[0] in due_now)
+        if self.steering.draw and (due_now := snapshots_between(self.progress, budget.progress, budget.steps)):
+            self.take_snapshot(self.steering.draw, is_first=SNAPSHOTS[0] in due_now)
         self.progress = budget.progress
         if save:
             self.save()
@@ -117,23 +117,27 @@ class LogAndCheckpoint(Callback):
 
     def validate(self) -> Row:
         """At the first regular row after each of a few marks along the budget."""
-        module, mark = self.module, int(VALIDATIONS * self.budget.progress)
-        if not (self.steering and self.steering.held_out) or (mark == module.validated and mark < VALIDATIONS):
+        module, steering = self.module, self.steering
+        mark = int(steering.validations * self.budget.progress)
+        if not (steering.held_out or steering.distance) or (mark == module.validated and mark < steering.validations):
             return {}
         module.validated = mark
-        loss = fmean(self.world.gather(module.validation_loss(self.steering.held_out)))
+        if steering.distance:
+            name, loss = "distance", steering.distance(self.averaged())
+        else:
+            name, loss = "val_loss", fmean(self.world.gather(module.validation_loss(steering.held_out)))
         if loss < (math.inf if module.best_val_loss is None else module.best_val_loss):
             module.best_val_loss = loss
             self.world.once(lambda: module.snapshot().save(self.out / BEST))
-        return {"val_loss": loss}
+        return {name: loss}
 
-    def take_snapshot(self, steering: Steering, is_first: bool) -> None:
+    def take_snapshot(self, draw: Callable[[Model, Path], None], is_first: bool) -> None:
         self.require_finite_weights()
         path = snapshot_path(self.out, self.budget.step)
         with self.off_the_clock():
             self.world.once(lambda: self.module.snapshot().save(path))
             with suppress(UserError):  # samples that aren't finite; the loss will say whether the run has diverged
-                self.world.once(lambda: steering.draw(self.averaged(), path.with_suffix(".png")))
+                self.world.once(lambda: draw(self.averaged(), path.with_suffix(".png")))
             if is_first:
                 self.module.keep_as_guide()
 
@@ -166,8 +170,8 @@ class LogAndCheckpoint(Callback):
         self.world.once(lambda: self.module.checkpoint().save(self.out / LAST))
         self.saved_step, self.saved_at = self.budget.step, self.budget.seconds
 
-    def diverged(self, symptom: str) -> UserError:
+    def diverged(self, symptom: str) -> Diverged:
         kept = f"{self.out / LAST} holds step {self.saved_step}. " if self.saved_step else ""
-        return UserError(
+        return Diverged(
             f"Training diverged by step {self.budget.step}: {symptom}. {kept}Lower lr={self.settings.lr:g}."
         )

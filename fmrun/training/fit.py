@@ -12,9 +12,11 @@ from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
 
 from fmrun.errors import Interrupted
+from fmrun.flow.flow import Flow
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.model.trust import code_named_in
+from fmrun.objectives import Objective
 from fmrun.settings.shared import Optimization
 from fmrun.training.callback import LogAndCheckpoint
 from fmrun.training.curves import Row
@@ -37,12 +39,13 @@ def fit(
     track: Callable[[Row], None],
     monitors: Sequence[Monitor] = (),
     weighting: Weighting = "target",
-    teacher: Model | None = None,
+    teacher: Flow | None = None,
     steering: Steering | None = None,
+    objective: Objective | None = None,
 ) -> Model:
     """The EMA model, as stored in `out`. `settings` must have been through `fill_settings`."""
     world = stream.world
-    module = FlowModule(model, settings, weighting, teacher)
+    module = FlowModule(model, settings, weighting, teacher, objective)
     if world.once((out / LAST).exists):
         module.restore(Checkpoint.load(out / LAST, trust=True))  # only its tensors are used
         world.say(f"Resuming from step {module.budget.step}.")
@@ -50,7 +53,7 @@ def fit(
         if settings.compile:
             # On a CPU, compiled dropout takes three times as long as torch's own.
             module.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
-        callback = LogAndCheckpoint(module, model, out, world, track, monitors, steering)
+        callback = LogAndCheckpoint(module, model, out, world, track, monitors, steering or Steering())
         trainer = make_trainer(world, callback, own_code=any(code_named_in(vars(model.spec))))
         stream.hold_on_device()
         with warnings.catch_warnings(), spare_core(model, stream) as spare:

@@ -11,10 +11,11 @@ import torch
 from lightning import LightningModule
 from torch import Tensor, nn
 
+from fmrun.flow.flow import Flow
 from fmrun.hardware import exact_float32
 from fmrun.model.checkpoint import Checkpoint, Profile, Weights, on_host
 from fmrun.model.model import Model
-from fmrun.objectives import Batch, Flows
+from fmrun.objectives import Batch, Flows, Objective
 from fmrun.seeds import Purpose, derive
 from fmrun.settings.shared import Optimization
 from fmrun.training.budget import Budget
@@ -24,7 +25,15 @@ from fmrun.vocabulary import Weighting
 
 
 class FlowModule(LightningModule):
-    def __init__(self, model: Model, settings: Optimization, weighting: Weighting, teacher: Model | None) -> None:
+    def __init__(
+        self,
+        model: Model,
+        settings: Optimization,
+        weighting: Weighting,
+        teacher: Flow | None,
+        objective: Objective | None = None,
+    ) -> None:
+        """`objective` is trained in place of the one that the model is sampled by."""
         super().__init__()
         self.automatic_optimization = False  # there are two optimisers, and micro-batches of unequal size
         self.spec, self.settings = model.spec, settings
@@ -33,7 +42,7 @@ class FlowModule(LightningModule):
         self.ema = EMA(self.network, settings.ema_power)
 
         torch.manual_seed(derive(settings.seed, Purpose.OBJECTIVE))
-        self.objective = model.spec.build_objective()
+        self.objective = objective or model.spec.build_objective()
         # An objective with no weights of its own needn't be a module.
         self.objective_module = (
             self.objective.to(model.device) if isinstance(self.objective, nn.Module) else nn.Module()
@@ -44,13 +53,15 @@ class FlowModule(LightningModule):
             replace(model.spec.flow(network, self.bfloat16_passes), weighting=weighting, penalty=settings.penalty)
             for network in (self.network, self.ema.network)
         )
-        self.flows = Flows(trained, ema, teacher.flow(settings.precision) if teacher else None)
+        self.flows = Flows(trained, ema, teacher)
 
         self.weights = list(self.parameters())
         # Lightning's `optimizers()` would wrap them, for the closures and the scaling that aren't used here.
-        self.own_optimizers = make_optimizers(
-            self.network, list(self.objective_module.parameters()), settings, model.device
+        for_network, for_objective = (
+            make_optimizers(module, settings, model.device) for module in (self.network, self.objective_module)
         )
+        self.own_optimizers = for_network + for_objective
+        self.lr_factors = [1.0] * len(for_network) + [getattr(self.objective, "lr_factor", 1.0)] * len(for_objective)
         self.lr = 0.0
         self.first_loss: float | None = None  # by which divergence is judged
         self.early: Weights | None = None  # the first snapshot
@@ -74,9 +85,9 @@ class FlowModule(LightningModule):
 
         nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
         self.lr = learning_rate(self.budget.progress_midway_through_step, self.settings)
-        for optimizer in self.own_optimizers:
+        for optimizer, factor in zip(self.own_optimizers, self.lr_factors, strict=True):
             for group in optimizer.param_groups:
-                group["lr"] = self.lr
+                group["lr"] = factor * self.lr
             optimizer.step()
         for weight in self.weights:
             weight.grad = None

@@ -1,7 +1,6 @@
 """The optimisers, and their learning rate schedule."""
 
 import copy
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -13,7 +12,7 @@ from fmrun.settings.shared import Optimization
 from fmrun.training.muon import Muon
 
 # Layers that read the input or write the output aren't the hidden matrices that Muon is made for.
-OUTER_LAYERS = {"stem", "head", "gate", "conditioner", "conv_in", "conv_out", "time_embedding"}
+OUTER_LAYERS = {"stem", "head", "gate", "conditioner", "conv_in", "conv_out", "time_embedding", "class_embedding"}
 
 
 def learning_rate(progress: float, settings: Optimization) -> float:
@@ -29,14 +28,14 @@ def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:
     return [weight for name, weight in named if weight.ndim >= 2 and OUTER_LAYERS.isdisjoint(name.split("."))]
 
 
-def make_optimizers(
-    network: nn.Module, extra: Sequence[nn.Parameter], settings: Optimization, device: torch.device
-) -> list[Optimizer]:
-    """Muon or AdamW for the hidden matrices, and AdamW without weight decay for the rest and the `extra` ones."""
+def make_optimizers(module: nn.Module, settings: Optimization, device: torch.device) -> list[Optimizer]:
+    """Muon or AdamW for the hidden matrices, and AdamW without weight decay for the rest."""
     assert settings.lr
-    hidden = hidden_matrices(network)
-    others = [parameter for parameter in network.parameters() if all(parameter is not each for each in hidden)]
-    groups: list[dict[str, Any]] = [{"params": [*others, *extra], "weight_decay": 0.0}]
+    if not any(True for _ in module.parameters()):
+        return []
+    hidden = hidden_matrices(module)
+    others = [parameter for parameter in module.parameters() if all(parameter is not each for each in hidden)]
+    groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}]
     muon: list[Optimizer] = []
     if settings.optimizer == "muon" and hidden:
         dtype = torch.bfloat16 if native_bfloat16(device) and settings.precision != "float32" else torch.float32

@@ -14,7 +14,7 @@ from fmrun.limits import require_memory
 from fmrun.modalities.modality import Effort
 from fmrun.model.model import Model
 from fmrun.model.spec import Spec
-from fmrun.options import Options, build
+from fmrun.options import Options, build, resolve
 from fmrun.settings.train import TrainSettings
 from fmrun.training.coupling_size import with_effective_coupling
 from fmrun.training.fine_tuning import take_weights
@@ -60,6 +60,7 @@ def set_up(
         source=source.stored if source else None,
         blend=bool(settings.blend),
         augmentation_width=moves.width if moves else 0,
+        two_times=getattr(resolve("objective", settings.objective), "two_times", False),
         defaults=earlier.defaults if earlier else Spec.defaults,
     )
     if settings.init and (origin := parent.spec if parent else earlier):

@@ -7,7 +7,6 @@ from pathlib import Path
 from fmrun.model.model import Model
 from fmrun.objectives import Batch
 
-VALIDATIONS = 16
 # Shares of the budget. The first snapshot is the guide of autoguidance, and the late ones give other EMA lengths.
 SNAPSHOTS = (1 / 16, 1 / 4, 1 / 2, 3 / 4, 7 / 8)
 SHORT_RUN = 32  # steps, below which only the guide is kept
@@ -15,8 +14,10 @@ SHORT_RUN = 32  # steps, below which only the guide is kept
 
 @dataclass(frozen=True)
 class Steering:
-    held_out: Sequence[Batch]
-    draw: Callable[[Model, Path], None]
+    held_out: Sequence[Batch] = ()
+    draw: Callable[[Model, Path], None] | None = None  # without it, no snapshots are kept
+    distance: Callable[[Model], float] | None = None  # of its samples, for an objective whose loss says nothing of them
+    validations: int = 16
 
 
 def snapshots_between(before: float, after: float, steps: int | None) -> list[float]:

@@ -20,6 +20,7 @@ from fmrun.flow.times import Times
 from fmrun.hardware import moved
 from fmrun.limits import require_memory
 from fmrun.modalities.modality import Augmentation, TrainingEncoder
+from fmrun.model.model import Model
 from fmrun.objectives import Batch
 from fmrun.seeds import Purpose, derive, uniform_by_key
 from fmrun.world import World
@@ -36,6 +37,12 @@ class Examples:
     rows: np.ndarray
     encode: TrainingEncoder
     orders: dict[tuple[int, int, int], np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, model: Model) -> "Examples":
+        """Those that it was trained on."""
+        x, encode = model.modality.training_examples(model.data, model.device)
+        return cls(x, model.data.train, encode)
 
     def at(self, positions: np.ndarray, seed: int, purpose: int) -> np.ndarray:
         """The rows at these positions of the endless sequence of epochs."""
@@ -158,7 +165,7 @@ class Stream:
         if self.labelled_augmentation:  # after the coupling, so that x0 says nothing of what was done
             x1, cond = self.labelled_augmentation(batch.x1, batch.cond, uniform)
             batch = batch._replace(x1=x1, cond=cond)
-        batch = batch.part(kept)
+        batch = batch._replace(uniform=uniform(2)).part(kept)
         return batch if device == self.world.device else batch.map(lambda value: value.contiguous().pin_memory())
 
     def for_coupling(self, cond: Cond) -> Cond:

@@ -48,7 +48,7 @@ from tests.commands import TINY, samples
         ("train resume=nowhere", "doesn't exist"),
         ("sample", "Give ckpt="),
         ("sample ckpt=RUN source=moons", "starts from noise"),
-        ("tune ckpt=RUN dataset=moons", "no effect on tune"),
+        ("reflow ckpt=RUN then=[distill]", "then=distill isn't one of"),
         ("train condition=[class]", "two or more"),
         ("train condition=class condition.dropout=1", "condition.dropout=1"),
         ("train +objective.weight=2", "doesn't take these options"),

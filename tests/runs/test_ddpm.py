@@ -7,7 +7,7 @@ import torch
 import fmrun as library
 from fmrun.cli.main import run
 from fmrun.flow.choice import SolverRequest
-from tests.commands import samples
+from tests.commands import read_json, samples
 from tests.pretrained import tiny_pipeline
 
 diffusers = pytest.importorskip("diffusers")
@@ -54,6 +54,15 @@ def test_other_commands_accept_it(fmrun, tmp_path):
     out = fmrun("import", "model=ddpm", "then=[tune,reflow,eval,export]", *settings)
     assert run(["import", f"resume={out}"]) == 0
     assert samples(fmrun("sample", f"ckpt={out / '4-export'}", "n=2", "nfe=1")).shape == (2, 8, 8, 3)
+
+
+@pytest.mark.parametrize("method", ["matching", "flow_map"])
+def test_it_is_distilled_without_data(fmrun, tmp_path, method):
+    tiny_pipeline(tmp_path / "ddpm")
+    settings = [f"distill.{word}" for word in (f"method={method}", "steps=3", "batch_size=4", "teacher_nfe=2")]
+    out = fmrun("import", "model=ddpm", "then=[distill]", *settings) / "1-distill"
+    assert {check["phase"] for check in read_json(out / "distill.json")["checks"]} >= {"teacher", method}
+    assert samples(fmrun("sample", f"ckpt={out}", "n=2", "nfe=1")).shape == (2, 8, 8, 3)
 
 
 def test_unsupported_models_are_refused_by_name(refused, tmp_path):

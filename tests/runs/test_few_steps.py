@@ -9,6 +9,8 @@ import torch
 import fmrun as library
 from fmrun.cli.main import run
 from fmrun.conditions import Values
+from fmrun.distillation.distance import FeatureDistance
+from fmrun.distillation.pairs import PairMaker, Pairs
 from fmrun.errors import Interrupted
 from fmrun.flow import Flow, Linear, Sampler, rk4
 from fmrun.flow.guidance import UNGUIDED
@@ -16,7 +18,6 @@ from fmrun.model.pipeline import Pipeline
 from fmrun.model.starts import StartingPoints
 from fmrun.objectives import Batch, Flows
 from fmrun.objectives.fixed_steps import FixedSteps
-from fmrun.reflow.pairs import PairMaker, Pairs
 from fmrun.training.ema import EMA
 from fmrun.world import World
 from tests.commands import TINY, read_json, samples, stored
@@ -95,6 +96,21 @@ def test_pairs_leave_the_sources_held_out_examples_alone(fmrun):
     source = library.load(out).source
     x0 = Pairs.load(out / "1-reflow/rounds/1/pairs").x0
     np.testing.assert_allclose(np.sort(x0, 0), np.sort(source.x[source.train], 0), atol=1e-6)
+
+
+def test_a_chained_reflow_draws_fresh_pairs(fmrun):
+    out = fmrun("train", *TINY, "then=[reflow,reflow]", "reflow.steps=2", "reflow.pairs=50", "reflow.nfe=2")
+    first, second = (Pairs.load(out / f"{stage}-reflow/rounds/1/pairs").x0 for stage in (1, 2))
+    assert not np.isin(first, second).any()
+
+
+def test_a_fit_that_moves_samples_away_from_the_data_is_not_used(fmrun, trained, tmp_path, monkeypatch):
+    model = shutil.copytree(trained, tmp_path / "model")
+    before = library.load(model).sample(9, 3)
+    monkeypatch.setattr(FeatureDistance, "__call__", lambda _, model, sampler, guide: "fitted" in sampler.description)
+    (row,) = read_json(fmrun("tune", f"ckpt={model}", "nfe=3", "steps=20") / "tune.json")["rows"]
+    assert row["error"] < row["best_fixed_error"] and row["stored"] is None
+    np.testing.assert_array_equal(library.load(model).sample(9, 3), before)
 
 
 def test_guidance_is_baked_in(fmrun, refused):

@@ -24,6 +24,7 @@ class Watch(TorchDispatchMode):
         "architecture=unet micro_batch=3",
         "architecture=dit interpolant=vp target=noise weighting=min_snr",
         "architecture=mmdit interpolant=bridge coupling=ot",
+        "objective=meanflow",
     ],
 )
 def test_a_step_reads_no_value_back(fmrun, monkeypatch, words):

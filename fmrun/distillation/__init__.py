@@ -1,0 +1,1 @@
+"""What `reflow` and `distill` need besides ordinary training."""

@@ -1,0 +1,85 @@
+"""Distribution matching with an adversary (DMD2: Yin et al., arXiv 2405.14867), on the linear path."""
+
+import math
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from fmrun.flow.flow import Flow, scaled
+from fmrun.nets.discriminator import Discriminator
+from fmrun.objectives.fixed_steps import FixedSteps
+from fmrun.objectives.objective import Batch, Flows
+
+EARLIEST, LATEST = 0.02, 0.97
+ADVERSARIAL_PUSH = 0.5  # the RMS of its gradient, in the units of `matching_gradient`
+ADVERSARY_SHARE = 0.1  # of the clipped gradient. Its optimiser doesn't mind the scale
+
+
+class Learner(NamedTuple):
+    """A copy of the teacher that goes on training."""
+
+    network: nn.Module
+    flow: Flow
+
+
+class DistributionMatching(FixedSteps):
+    """A critic learns to denoise the student's samples. They then move from its estimate towards the teacher's.
+
+    A critic soon denoises better than a frozen teacher, and the student drifts towards the teacher's errors. So where
+    there are real examples, `teacher` learns on from them at the same pace, and the errors of the two cancel.
+
+    A batch's x0 is the student's noise, x1 a real example, and z the noise that is added to both.
+    """
+
+    lr_factor = 8.0  # the critic and the adversary have to keep up with the student
+
+    def __init__(self, nfe: int, shape: tuple[int, ...], critic: Learner, teacher: Learner | None = None) -> None:
+        super().__init__(nfe)
+        self.critic, self.teacher = critic, teacher
+        self.networks = nn.ModuleList(learner.network for learner in (critic, teacher) if learner)
+        self.adversary = Discriminator(shape)
+
+    def losses(self, batch: Batch, flows: Flows) -> dict[str, Tensor]:
+        assert flows.teacher and batch.z is not None
+        generated, noise, cond = self.generate(flows.trained, batch), batch.z, batch.cond
+        x = generated.detach()  # so that the others' losses don't train the student
+        t = EARLIEST + (LATEST - EARLIEST) * batch.t
+        x_t = self.critic.flow.interpolate(noise, x, t)
+        v_critic = self.critic.flow.predict(x_t, t, cond)
+        # Under little noise the adversary judges detail, and under much the shares of the modes.
+        haze = scaled(0.1 + 1.2 * (1 - t) ** 2, noise)
+        adversarial, to_fool = self.contest(x + haze, batch.x1 + haze)
+        with torch.no_grad():
+            by_teacher, by_critic = (x_t + scaled(1 - t, v) for v in (flows.teacher.predict(x_t, t, cond), v_critic))
+            target = x - matching_gradient(x, by_critic, by_teacher, t) - to_fool
+        losses = {
+            "student": F.mse_loss(generated, target) / 2,
+            "critic": F.mse_loss(v_critic, x - noise),
+            "adversarial": ADVERSARY_SHARE * adversarial,
+        }
+        if self.teacher:
+            v_teacher = self.teacher.flow.predict(self.teacher.flow.interpolate(noise, batch.x1, t), t, cond)
+            losses["teacher"] = F.mse_loss(v_teacher, batch.x1 - noise)
+        return losses
+
+    def generate(self, student: Flow, batch: Batch) -> Tensor:
+        x = batch.x0
+        for step in range(self.nfe):
+            x = x + student.predict(x, torch.full_like(batch.t, step / self.nfe), batch.cond) / self.nfe
+        return x
+
+    def contest(self, fake: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
+        """The adversary's loss, and the gradient at each fake example against which it would look more real."""
+        on_fake, on_real = self.adversary(fake.requires_grad_()), self.adversary(real)
+        (gradient,) = torch.autograd.grad(-on_fake.sum(), fake, retain_graph=True)
+        push = ADVERSARIAL_PUSH * math.sqrt(fake[0].numel()) * F.normalize(gradient.flatten(1))
+        doubt = 2 * (-on_fake.detach()).sigmoid()
+        return (F.softplus(on_fake) + F.softplus(-on_real)).mean(), scaled(doubt, push.view(fake.shape))
+
+
+def matching_gradient(x: Tensor, by_critic: Tensor, by_teacher: Tensor, t: Tensor) -> Tensor:
+    """That of KL(student | teacher) at x, from their estimates of x, in units of the teacher's error."""
+    error = (x - by_teacher).abs().flatten(1).mean(1)
+    return scaled(1 / error.maximum((1 - t) / 10), by_critic - by_teacher)  # a point's error may be next to nothing

@@ -1,1 +1,0 @@
-"""What reflow needs besides ordinary training."""
