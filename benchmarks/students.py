@@ -29,7 +29,7 @@ WAYS = {
     "teacher": ("", (1, 2, 4, 8)),
     "tune": ("tune nfe=[4,8]", (4, 8)),
     "reflow": ("reflow minutes=6", (1, 2, 4)),
-    "flow_map": ("distill method=flow_map minutes=6", (1, 2, 4)),
+    "flow_map": ("distill method=flow_map minutes=3", (1, 2, 4)),
     **{f"distill-{seed}": (f"distill minutes=10 seed={seed}", (1,)) for seed in range(3)},
 }
 PEER_SETTINGS = [("midpoint", 2), ("euler", 8), *(("midpoint", steps) for steps in (4, 6, 8, 12, 16, 32))]

@@ -52,15 +52,17 @@ class Distill(Stage):
         if settings.method == "matching":
             guide = sparing_modes(guide, teacher)
         self.outcome = first_student(teacher, settings)
-        cond = teacher.typical_conditions()(np.arange(2), teacher.device)
-        settings = fill_settings(settings, self.outcome, self.world, cond)
-        settings = settings.filled({"teacher_nfe": teacher.recipe.teacher_nfe})
-        self.settings = settings = settings.model_copy(update={"autoguidance": weight_of(guide)})
-        self.phases = Phases(settings, context, guide, settings.teacher_nfe)
         assert settings.method
         self.shares = dict(SHARES[settings.method])
         if settings.method == "flow_map" and settings.use_data and teacher.spec.gaussian:
             self.shares = {"flow_map": 1.0}
+        passes = settings.nfe + 2 if settings.method == "matching" else 1  # with the critic's and the teacher's
+        shortest = min(share for phase, share in self.shares.items() if phase != "pairs")
+        cond = teacher.typical_conditions()(np.arange(2), teacher.device)
+        settings = fill_settings(settings, self.outcome, self.world, cond, passes, shortest)
+        settings = settings.filled({"teacher_nfe": teacher.recipe.teacher_nfe})
+        self.settings = settings = settings.model_copy(update={"autoguidance": weight_of(guide)})
+        self.phases = Phases(settings, context, guide, settings.teacher_nfe)
         wanted = self.phases.most_pairs(1 - self.shares.get("matching", 0))
         self.most_pairs = min(max(FEWEST_CHECKED, wanted), self.phases.available)
         self.phases.require_disk(self.most_pairs, 1, context.job.out / "phases")

@@ -81,18 +81,22 @@ class Tune(Stage):
         with Progress(f"Fitting {nfe} NFE", self.settings.steps, quiet=not self.world.main) as progress:
             for fitted in fit_solver(best, nfe, training, self.settings.steps):  # noqa: B007
                 progress.advance()
-        fitted = min(filter(None, [stored.load(nfe), fitted]), key=lambda sampler: mean_error(sampler, fresh))
-
         # Each sample may come closer to its accurate solve while together they move away from the data.
         unfitted = model.sampler(SolverRequest(nfe=nfe), use_fitted=False)
-        row: dict[str, Any] = {"nfe": nfe, "error": mean_error(fitted, fresh), "best_fixed": best.description}
-        row["best_fixed_error"] = mean_error(best, fresh)
-        row["distance"], row["unfitted_distance"] = (distance(model, sampler, guide) for sampler in (fitted, unfitted))
-        if row["error"] < row["best_fixed_error"] and row["distance"] < row["unfitted_distance"]:
-            stored.save(fitted, **row)
-            return row | {"stored": str(stored.path(nfe))}
-        stored.path(nfe).unlink(missing_ok=True)
-        return row | {"stored": None}
+        bars = {"best_fixed_error": mean_error(best, fresh), "unfitted_distance": distance(model, unfitted, guide)}
+        fits = [fit for fit in (stored.load(nfe), fitted) if fit]
+        scores = [{"error": mean_error(fit, fresh), "distance": distance(model, fit, guide)} for fit in fits]
+
+        def fails(score: dict[str, float]) -> bool:
+            return not (score["error"] < bars["best_fixed_error"] and score["distance"] < bars["unfitted_distance"])
+
+        fitted, score = min(zip(fits, scores, strict=True), key=lambda pair: (fails(pair[1]), pair[1]["error"]))
+        row: dict[str, Any] = {"nfe": nfe, "best_fixed": best.description} | score | bars
+        if fails(score):
+            stored.path(nfe).unlink(missing_ok=True)
+            return row | {"stored": None}
+        stored.save(fitted, **row)
+        return row | {"stored": str(stored.path(nfe))}
 
     def find_weight(self, search: WeightSearch) -> dict[str, Any]:
         name, scores = search.run(self.world)
@@ -114,7 +118,9 @@ class Tune(Stage):
         rows = list(self.world.share(lambda nfe: self.tune(nfe, training, fresh, distance), nfes))
         self.world.once(lambda: write_json(out / "tune.json", about | {"rows": rows}))
         for row in rows:
-            verdict = "solver=auto now uses it" if row["stored"] else "it doesn't gain on both, so it isn't stored"
+            verdict = (
+                "solver=auto now uses it" if row["stored"] else "no fit, new or earlier, gains on both, so none is kept"
+            )
             self.world.say(
                 f"{row['nfe']} NFE: error {row['error']:.4f} on fresh noise, against {row['best_fixed_error']:.4f} "
                 f"for the best fixed solver ({row['best_fixed']}). The samples' distance on the model's own features "

@@ -22,6 +22,7 @@ DESCRIPTIONS: dict[Method, str] = {
     "regression": "regression on the teacher's pairs",
     "flow_map": "learning the teacher's flow map",
 }
+FEWEST_REAL = 10_000
 MODES_ARE_CHOSEN = 0.55  # by this time on the linear path
 
 
@@ -39,13 +40,21 @@ def why_no_data(teacher: Model, settings: DistillSettings) -> str | None:
     return teacher.why_no_data()
 
 
+def why_too_few(teacher: Model) -> str | None:
+    count = len(teacher.data.train)
+    return f"Matching could memorise as few as {count:,}; use_data=true risks that." if count < FEWEST_REAL else None
+
+
 def with_method(settings: DistillSettings, teacher: Model) -> tuple[DistillSettings, list[str]]:
     """With its open choices made, and the reasons for any that isn't the best. One that can't hold is refused."""
     no_matching = why_no_matching(teacher) if settings.method in (None, "matching") else None
     no_data = why_no_data(teacher, settings) if settings.use_data is not False else None
     require(not (no_matching and settings.method), f"{no_matching} Leave out method=.")
     require(not (no_data and settings.use_data), f"use_data=true can't hold. {no_data}")
-    settings = settings.filled({"method": "regression" if no_matching else "matching", "use_data": not no_data})
+    settings = settings.filled({"method": "regression" if no_matching else "matching"})
+    if settings.method == "matching" and settings.use_data is None and not no_data:
+        no_data = why_too_few(teacher)
+    settings = settings.filled({"use_data": not no_data})
     settings = settings.filled({"autoguidance": default_autoguidance(settings, teacher)})
     reasons = [no_matching, no_data and f"The teacher's own samples stand in for real examples. {no_data}"]
     return settings, [reason for reason in reasons if reason]

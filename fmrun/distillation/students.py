@@ -29,7 +29,8 @@ def first_student(teacher: Model, settings: DistillSettings) -> Model:
 
 def guided_flow(teacher: Model, guide: Guide, settings: DistillSettings) -> Flow:
     flow = teacher.flow(settings.precision)
-    return on_linear_path(flow.with_network(guide.wrap(flow.net)))
+    floor = teacher.spec.floor if settings.method == "flow_map" else 0.0  # matching keeps away from those times
+    return on_linear_path(flow.with_network(guide.wrap(flow.net)), floor)
 
 
 def distribution_matching(teacher: Model, guide: Guide, settings: DistillSettings) -> tuple[DistributionMatching, Flow]:
@@ -41,7 +42,7 @@ def distribution_matching(teacher: Model, guide: Guide, settings: DistillSetting
 
     learning = learner() if settings.use_data else None
     torch.manual_seed(derive(settings.seed, Purpose.OBJECTIVE))
-    objective = DistributionMatching(settings.nfe, tuple(teacher.spec.shape), learner(), learning)
+    objective = DistributionMatching(settings.nfe, tuple(teacher.spec.shape), learner(), learning, teacher.spec.floor)
     return objective, guided_flow(replace(teacher, network=learning.network) if learning else teacher, guide, settings)
 
 

@@ -57,12 +57,14 @@ class CategoricalFlow(Flow):
         """A category enters as what its own coordinates say of it, which holds all that they say with less noise."""
         numbers = x.shape[1] - sum(self.sizes)
         categories = x[:, numbers:]
-        probabilities = self.log_probabilities(torch.zeros_like(categories), categories, point).exp()
+        # At first they say nothing of x1, but a jump must still see them, since they decide where it lands.
+        at_least = (float(self.jumps) - self.evidence(point)).clamp(min=0)
+        probabilities = self.log_probabilities(scaled(at_least, categories), categories, point).exp()
         return torch.cat([super().network_input(x[:, :numbers], point), ONE_HOT * probabilities], 1)
 
     def log_probabilities(self, logits: Tensor, x: Tensor, point: Point) -> Tensor:
         """What x_t says of a category by itself is known exactly, so the network need only add the rest."""
-        logits = logits + scaled(ONE_HOT * point.b / point.s**2, x)
+        logits = logits + scaled(self.evidence(point), x)
         category = self._category_of(x.device).expand_as(logits)
         per_category = logits.new_zeros(len(logits), len(self.sizes))
         largest = per_category.scatter_reduce(1, category, logits.detach(), "amax", include_self=False)
@@ -70,6 +72,10 @@ class CategoricalFlow(Flow):
             min=-30
         )  # lower ones give subnormal numbers, which are slow
         return logits - per_category.scatter_add(1, category, logits.exp()).log().gather(1, category)
+
+    def evidence(self, point: Point) -> Tensor:
+        """The log-likelihood that a category gains for each unit of its own coordinate of x_t."""
+        return ONE_HOT * point.b / point.s**2
 
     def _category_of(self, device: torch.device) -> Tensor:
         """For each coordinate. Built on the device, since a copy would make the host wait for it."""

@@ -49,6 +49,7 @@ class Flow:
     weighting: Weighting = "target"
     penalty: Penalty = "squared"
     bfloat16: bool = False
+    jumps: bool = False  # whether one evaluation must carry the noise all the way, as a flow map's does
 
     def __post_init__(self) -> None:
         require(

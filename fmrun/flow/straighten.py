@@ -57,6 +57,6 @@ class Straightened:
         return self.flow.read(x, point, self.flow.outputs(x, point, cond)[0], point.data - point.noise)
 
 
-def on_linear_path(flow: Flow) -> Flow:
+def on_linear_path(flow: Flow, floor: float = 0.0) -> Flow:
     is_linear = isinstance(flow.interpolant, Linear) and not flow.interpolant.sigma_min and flow.target == "velocity"
-    return flow if is_linear else Flow(Straightened(flow), Linear(), gaussian=flow.gaussian)
+    return flow if is_linear else Flow(Straightened(flow, floor), Linear(), gaussian=flow.gaussian)

@@ -54,6 +54,11 @@ class Spec:
         path = self.base or vars(self)
         return path["variances"] is None and path["target"] in ("noise", "score")
 
+    @property
+    def floor(self) -> float:
+        """The earliest time, on the linear path, at which a student can rely on it."""
+        return NOISE_PREDICTOR_FLOOR if self.predicts_raw_noise else 0.0
+
     def build_network(self, empty: bool = False) -> nn.Module:
         """An `empty` one has weights with shapes but no memory."""
         inputs = {"classes": 0, "text_width": 0} | self.build_condition().inputs
@@ -86,7 +91,7 @@ class Spec:
         if self.blend:
             flow.require_conversions("blend=true")
             flow = replace(flow, net=blend.Blended(flow, self.built_modality.clamp))
-        flow = self.built_modality.specialise(flow)
+        flow = self.built_modality.specialise(replace(flow, jumps=self.two_times or "nfe" in self.objective))
         return flow_on(vars(self), Straightened(flow, self.base["floor"])) if self.base else flow
 
     def student(self, guidance: float = 1.0, objective: Options = FLOW_MATCHING) -> "Spec":
@@ -98,7 +103,7 @@ class Spec:
         if self.interpolant == LINEAR and self.target == "velocity":
             return student
         base = {key: getattr(self, key) for key in ("interpolant", "target", "gaussian", "variances")}
-        base["floor"] = NOISE_PREDICTOR_FLOOR if self.predicts_raw_noise else 0.0
+        base["floor"] = self.floor
         return replace(student, interpolant=LINEAR, target="velocity", variances=None, base=base)
 
 

@@ -35,9 +35,11 @@ class DistributionMatching(FixedSteps):
 
     lr_factor = 8.0  # the critic and the adversary have to keep up with the student
 
-    def __init__(self, nfe: int, shape: tuple[int, ...], critic: Learner, teacher: Learner | None = None) -> None:
+    def __init__(
+        self, nfe: int, shape: tuple[int, ...], critic: Learner, teacher: Learner | None = None, floor: float = 0
+    ) -> None:
         super().__init__(nfe)
-        self.critic, self.teacher = critic, teacher
+        self.critic, self.teacher, self.earliest = critic, teacher, max(EARLIEST, floor)
         self.networks = nn.ModuleList(learner.network for learner in (critic, teacher) if learner)
         self.adversary = Discriminator(shape)
 
@@ -45,7 +47,7 @@ class DistributionMatching(FixedSteps):
         assert flows.teacher and batch.z is not None
         generated, noise, cond = self.generate(flows.trained, batch), batch.z, batch.cond
         x = generated.detach()  # so that the others' losses don't train the student
-        t = EARLIEST + (LATEST - EARLIEST) * batch.t
+        t = self.earliest + (LATEST - self.earliest) * batch.t
         x_t = self.critic.flow.interpolate(noise, x, t)
         v_critic = self.critic.flow.predict(x_t, t, cond)
         # Under little noise the adversary judges detail, and under much the shares of the modes.

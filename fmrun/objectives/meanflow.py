@@ -26,7 +26,7 @@ class MeanFlow(FlowMatching):
     v is a teacher's velocity. From scratch it is the EMA's own, which flow matching trains at s = t.
     """
 
-    two_times = True
+    two_times, passes = True, 2
 
     def __init__(self, difference: float = default("objective", "meanflow", "difference")) -> None:
         super().__init__()

@@ -22,5 +22,5 @@ class DistillSettings(Teaching):
     method: Method | None = setting(None, "matching, regression or flow_map; null is the best that the teacher allows")
     nfe: Annotated[int, Field(gt=0, le=8)] = setting(1, "the student's evaluations; a flow map serves others too")
     teacher_nfe: Nfe | None = setting(None, "evaluations per pair; null is 8, or 64 for an MLP")
-    use_data: bool | None = setting(None, "learn from real examples too; null does if they are at hand")
+    use_data: bool | None = setting(None, "learn from real examples too; null does if enough are at hand")
     autoguidance: Weight | None = setting(None, "of the teacher; 1 is none, and null is auto for matching")  # type: ignore[assignment]

@@ -9,7 +9,7 @@ from torch import nn
 from fmrun.errors import require
 from fmrun.model.data import inherit
 from fmrun.model.model import Model
-from fmrun.nets.conditioner import Conditioner
+from fmrun.nets.conditioner import Conditioner, SpanEmbedding
 from fmrun.options import Options, defaults, values_of
 from fmrun.settings.train import TargetOption, TrainSettings
 
@@ -88,6 +88,9 @@ def take_weights(model: Model, parent: Model) -> None:
     for (path, new), old in pairs:
         new.continue_from(old, class_names(model), class_names(parent))
         theirs |= new.state_dict(prefix=f"{path}.")
+    for path, module in model.network.named_modules():
+        if isinstance(module, SpanEmbedding):
+            theirs = module.state_dict(prefix=f"{path}.") | theirs
     misfits = [name for name, weight in ours.items() if name not in theirs or theirs[name].shape != weight.shape]
     require(
         not misfits,

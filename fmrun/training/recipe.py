@@ -27,9 +27,11 @@ BYTES_PER_PARAMETER = 24  # float32 weights as built and as trained, their EMA, 
 ACTIVATION_BYTES_ON_A_CPU = 2**30
 
 
-def fill_settings(settings: Filled, model: Model, world: World, cond: Cond) -> Filled:
-    """`cond` is that of any two examples."""
-    recipe = model.recipe
+def fill_settings(
+    settings: Filled, model: Model, world: World, cond: Cond, passes: int = 0, share: float = 1
+) -> Filled:
+    """`cond` is that of any two examples. `passes` overrules the objective's, and `share` is the shortest phase's."""
+    recipe, passes = model.recipe, passes or getattr(model.objective, "passes", 1)
     steps = None if settings.minutes else settings.steps or recipe.steps
     settings = settings.model_copy(update={"steps": steps})
     settings = settings.filled({"batch_size": recipe.batch_size})
@@ -47,8 +49,8 @@ def fill_settings(settings: Filled, model: Model, world: World, cond: Cond) -> F
     return settings.filled(
         {
             "lr": float(f"{base_lr * min(1, 1e6 / model.parameters) ** 0.4:.2g}"),
-            "compile": repays_compiling(settings, model, world),
-            "micro_batch": fitting_micro_batch(settings, model, cond, batch_size // world.size),
+            "compile": repays_compiling(settings, model, world, share),
+            "micro_batch": fitting_micro_batch(settings, model, cond, batch_size // world.size, passes),
         }
     )
 
@@ -67,29 +69,30 @@ def fitting_optimizer(model: Model, cond: Cond, batch_size: int) -> str:
     return recipe.optimizer if own <= MOST_FOR_MUON * (own + passes) else "adamw"
 
 
-def repays_compiling(settings: Optimization, model: Model, world: World) -> bool:
+def repays_compiling(settings: Optimization, model: Model, world: World, share: float) -> bool:
     device = world.device
     require(can_compile(device) or not settings.compile, "compile=true needs g++, and on a GPU Triton too.")
     if model.recipe.dense and device.type == "cpu":
         return False
     work = 3 * model.multiply_adds * (settings.batch_size or 0) * (settings.steps or 0)  # backwards costs double
     seconds = 60 * settings.minutes if settings.minutes else work / world.size / RATES[device.type]
-    return can_compile(device) and seconds >= SECONDS_TO_REPAY_COMPILING[device.type]
+    return can_compile(device) and share * seconds >= SECONDS_TO_REPAY_COMPILING[device.type]
 
 
-def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_size: int) -> int | None:
-    """The examples per pass whose activations fit in memory, or None if one device's whole batch does."""
+def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_size: int, passes: int) -> int | None:
+    """The examples at a time whose activations fit in memory, or None if one device's whole batch does."""
     one, two = (saved_bytes(settings, model, {key: value[:n] for key, value in cond.items()}, n) for n in (1, 2))
-    per_example, weights = max(1, two - one), BYTES_PER_PARAMETER * model.parameters
+    per_example, weights = passes * max(1, two - one), BYTES_PER_PARAMETER * model.parameters
     least = min(settings.micro_batch or 1, batch_size)
     remedy = "Lower micro_batch." if least > 1 else "Use smaller examples, or a smaller network."
     require_memory(weights + least * per_example, f"Training on {least:,} at a time", remedy, model.device)
 
-    room = (memory(model.device) - weights) // 2  # the backward pass needs about as much again
+    # Each pass may have its own copy of the network, and the backward pass needs about as much again.
+    room = (memory(model.device) - passes * weights) // 2
     if model.device.type == "cpu":
         room = min(room // 2, ACTIVATION_BYTES_ON_A_CPU)
-    passes = math.ceil(batch_size / max(1, room // per_example))
-    return math.ceil(batch_size / passes) if passes > 1 else None
+    parts = math.ceil(batch_size / max(1, room // per_example))
+    return math.ceil(batch_size / parts) if parts > 1 else None
 
 
 def saved_bytes(settings: Optimization, model: Model, cond: Cond, n: int) -> int:

@@ -69,6 +69,8 @@ def test_every_network_heeds_the_second_time(fmrun, architecture):
     assert "flow map" in read_json(fmrun("sample", f"ckpt={out}", "n=2", "nfe=3") / "sample.json")["solver"]
 
 
-def test_a_flow_gains_its_second_time_unchanged(fmrun, trained):
-    tuned = fmrun("train", f"init={trained}", "objective=meanflow", "steps=1", "lr=1e-9")
+@pytest.mark.parametrize("architecture", ["mlp", "diffusers"])
+def test_a_flow_gains_its_second_time_unchanged(fmrun, architecture):
+    trained = fmrun("train", "dataset=digits", f"architecture={architecture}", "steps=4", "batch_size=8")
+    tuned = fmrun("train", f"init={trained}", "objective=meanflow", "steps=1", "batch_size=8", "lr=1e-12")
     np.testing.assert_allclose(*(library.load(run).sample(9, 4, solver="euler") for run in (trained, tuned)), atol=1e-4)

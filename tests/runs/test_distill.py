@@ -1,5 +1,6 @@
 import json
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -50,6 +51,7 @@ def test_a_ruined_student_is_noticed_and_the_best_one_kept(fmrun, trained, monke
 
 def test_it_never_ends_worse_than_it_began(fmrun, trained, capsys):
     out = fmrun("distill", f"ckpt={trained}", *BRIEFLY, "lr=30", "nfe=4")
+    assert stored(out)["id"] != stored(trained)["id"]
     assert "No student beat its teacher" in capsys.readouterr().out
     np.testing.assert_allclose(
         library.load(out).sample(9, 4), library.load(trained).sample(9, 4, solver="euler"), atol=1e-5
@@ -107,6 +109,17 @@ def test_without_its_data_it_says_so_and_learns_from_the_teacher(fmrun, refused,
     for method in "matching", "flow_map":
         fmrun("distill", f"ckpt={teacher}", f"method={method}", *BRIEFLY)
         assert "own samples stand in" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("method", ["matching", "flow_map"])
+def test_one_step_draws_a_small_table_of_categories(fmrun, capsys, method):
+    pairs = ["cat,fish"] * 500 + ["dog,bone"] * 300 + ["hen,corn"] * 200
+    Path("x.csv").write_text("\n".join(["animal,food", *pairs]))
+    teacher = fmrun("train", "dataset=table", "dataset.path=x.csv", "dataset.holdout=0", "steps=200")
+    student = fmrun("distill", f"ckpt={teacher}", f"method={method}", "steps=400", "batch_size=64", "teacher_nfe=16")
+    assert ("could memorise as few as 1,000" in capsys.readouterr().out) == (method == "matching")
+    shares = library.load(student).sample(2000, 1).value_counts(normalize=True)
+    np.testing.assert_allclose(shares[[("cat", "fish"), ("dog", "bone"), ("hen", "corn")]], [0.5, 0.3, 0.2], atol=0.08)
 
 
 def test_guidance_is_baked_in(fmrun, refused):
