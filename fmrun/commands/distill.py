@@ -35,6 +35,7 @@ from fmrun.training.stream import Examples, Stream
 LR = {"regression": 1.0, "matching": 0.06, "flow_map": 0.3}  # as factors
 CHECKS = {"regression": 2, "matching": 8, "flow_map": 4}
 SHARE_FOR_CHECKS, FEWEST_CHECKED, MOST_CHECKED = 0.04, 16, 4096
+LEEWAY = 1.5  # for matching's best over regression's, whose imitation of the teacher its features flatter
 WORSENED = 2  # times the best distance
 
 
@@ -86,7 +87,8 @@ class Distill(Stage):
             diverged = self.train(best, pairs, real, steering, folder, tracker.within(folder.name))
             found = world.once(lambda: list(checks_in(folder)))  # noqa: B023
             checks += found
-            if (closest := min(checks, key=lambda check: check["distance"])) is not kept:
+            closest = min(found, key=lambda check: check["distance"], default=checks[0])
+            if closest["distance"] < min(checks[0]["distance"], LEEWAY * kept["distance"]):
                 best, kept = best.reloaded(folder, BEST), closest
             if diverged or found[-1]["distance"] > WORSENED * kept["distance"]:
                 world.say(f"The student {'diverged' if diverged else 'got worse'} in {folder.name}. Try a lower lr=.")

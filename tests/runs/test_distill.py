@@ -44,7 +44,9 @@ def test_a_ruined_student_is_noticed_and_the_best_one_kept(fmrun, trained, monke
     record = read_json(out / "distill.json")
     kept = record["checks"][record["kept"]]
     assert f"student {'diverged' if damage else 'got worse'} in matching" in capsys.readouterr().out
-    assert kept["step"] < 158 and kept["distance"] == min(check["distance"] for check in record["checks"])
+    assert kept["step"] < 158 and kept["distance"] == min(
+        check["distance"] for check in record["checks"] if check["phase"] == kept["phase"]
+    )
     best = out / "phases" / kept["phase"] / "checkpoints/best.ckpt"
     np.testing.assert_array_equal(*(library.load(model).sample(9, 1) for model in (out, best)))
 
