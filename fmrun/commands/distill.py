@@ -97,7 +97,7 @@ class Distill(Stage):
         finite = [check | {"distance": None} if math.isinf(check["distance"]) else check for check in checks]
         record = {"format": 1, "method": settings.method, "checks": finite, "kept": checks.index(kept)}
         world.once(lambda: write_json(out / "distill.json", record))
-        world.once(lambda: publish(best, folders, out, settings.nfe))
+        world.once(lambda: publish(best, folders, out, settings.nfe, self.first.id))
         best = best.reloaded(out)
         return result(best, kept["distance"], settings.nfe, out, tracker, world)
 

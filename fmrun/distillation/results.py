@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from fmrun.files import digest
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.model.preview import preview
@@ -15,9 +16,12 @@ from fmrun.training.curves import read_rows, write_rows
 from fmrun.world import World
 
 
-def publish(model: Model, phases: list[Path], out: Path, nfe: int) -> None:
+def publish(model: Model, phases: list[Path], out: Path, nfe: int, teacher: str = "") -> None:
     """Make `out` look like any run: the student's weights, all the curves end to end, and a picture."""
-    Checkpoint.of(model.spec, model.network.state_dict()).save(out / LAST)
+    checkpoint = Checkpoint.of(model.spec, model.network.state_dict())
+    if checkpoint.id == teacher:  # it kept the weights, but is sampled in another way and mustn't share their scores
+        checkpoint = replace(checkpoint, id=digest(teacher, model.spec.objective))
+    checkpoint.save(out / LAST)
     rows: list[dict[str, Any]] = []
     for folder in phases:
         step, seconds = (rows[-1]["step"], rows[-1]["seconds"]) if rows else (0, 0.0)

@@ -14,7 +14,7 @@ from fmrun.errors import UserError, require
 from fmrun.files import atomic, digest, read_json, write_json
 from fmrun.model.migrations import spec_from_format_1
 from fmrun.model.parts import with_parts_beside
-from fmrun.model.spec import FLOW_MATCHING, Spec
+from fmrun.model.spec import Spec
 from fmrun.model.trust import refuse_code
 
 FORMAT = 2
@@ -45,9 +45,7 @@ class Checkpoint:
         weights, hasher = on_host(weights), hashlib.sha256()
         for value in weights.values():
             hasher.update(value.flatten().view(torch.uint8).numpy().data)
-        # A student may keep its teacher's weights, and is still sampled in another way.
-        meaning = [spec.interpolant, spec.target, *([spec.objective] if spec.objective != FLOW_MATCHING else [])]
-        return cls(spec, weights, digest(hasher.hexdigest(), *meaning), training)
+        return cls(spec, weights, digest(hasher.hexdigest(), spec.interpolant, spec.target), training)
 
     @property
     def header(self) -> dict[str, Any]:

@@ -104,7 +104,7 @@ def attempt(base, small, choices):
         sampler = model.sampler(SolverRequest(solver, None if solver["name"] == "dopri5" else 4))
     except UserError as error:
         return str(error)
-    x0, x1, t, z, cond = stream.block(0)
+    x0, x1, t, z, cond, _ = stream.block(0)
     model.flow().loss(x0, x1, t, cond, z).backward()
     norm = torch.nn.utils.get_total_norm([p.grad for p in model.network.parameters() if p.grad is not None])
     assert 0 < norm < torch.inf, choices

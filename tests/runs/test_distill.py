@@ -118,7 +118,7 @@ def test_one_step_draws_a_small_table_of_categories(fmrun, capsys, method):
     pairs = ["cat,fish"] * 500 + ["dog,bone"] * 300 + ["hen,corn"] * 200
     Path("x.csv").write_text("\n".join(["animal,food", *pairs]))
     teacher = fmrun("train", "dataset=table", "dataset.path=x.csv", "dataset.holdout=0", "steps=200")
-    student = fmrun("distill", f"ckpt={teacher}", f"method={method}", "steps=400", "batch_size=64", "teacher_nfe=16")
+    student = fmrun("distill", f"ckpt={teacher}", f"method={method}", "steps=250", "batch_size=64", "teacher_nfe=16")
     assert ("could memorise as few as 1,000" in capsys.readouterr().out) == (method == "matching")
     shares = library.load(student).sample(2000, 1).value_counts(normalize=True)
     np.testing.assert_allclose(shares[[("cat", "fish"), ("dog", "bone"), ("hen", "corn")]], [0.5, 0.3, 0.2], atol=0.08)
