@@ -41,7 +41,7 @@ def main(name, path, *budgets):
     row("TorchCFM, autoguided", "", *targets[1], "", "", "")
     with tempfile.TemporaryDirectory() as folder:
         caches = {"FMRUN_CACHE": f"{folder}/cache", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
-        for number, budget in enumerate(budgets or ("850", "1000", "1450")):
+        for number, budget in enumerate(budgets or ("850", "1000", "1450", "1800")):
             words = [f"dataset={name}", f"dataset.path={path}", f"steps={budget}", f"out={folder}/{number}"]
             finished, model = execute([*FMRUN, "train", *words], caches), fmrun.load(f"{folder}/{number}")
             sooner = " and ".join(f"{total / finished.seconds:.1f}" for total in totals)
