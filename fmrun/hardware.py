@@ -12,6 +12,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+CPU = torch.device("cpu")
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 DEVICES_WITH_TF32 = {"cuda"}
 # Rough rates in multiply-adds a second. A timing would be closer, but a seed must decide the result.

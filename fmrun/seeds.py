@@ -13,6 +13,7 @@ class Purpose(IntEnum):
     NOISE = 2
     DROPOUT = 3
     OBJECTIVE = 4
+    COUPLING = 5
     # What is fitted to a model keeps off the noise that `sample` and `eval` use under the same seed.
     TUNING = 100
     PAIRS = 101

@@ -1,5 +1,6 @@
 """Couplings choose a source point for each example. Data and conditions never move, so they stay aligned."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
@@ -34,8 +35,19 @@ class Independent:
         return x0
 
 
+class Transport(ABC):
+    """A coupling that only chooses among the rows of x0, so that one process can solve it and tell the others."""
+
+    @abstractmethod
+    def rows(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
+        """The row of x0 for each row of x1."""
+
+    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
+        return x0[self.rows(x0, x1, cond, generator)]
+
+
 @dataclass(frozen=True)
-class ExactTransport:
+class ExactTransport(Transport):
     """Minibatch OT (Tong et al., arXiv 2302.00482), as a permutation that keeps every example."""
 
     batch_size: int | None = None
@@ -43,12 +55,12 @@ class ExactTransport:
     def __post_init__(self) -> None:
         check_batch_size(self.batch_size)
 
-    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
+    def rows(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
         return match(x0, x1, cond, lambda cost, spread: assignment(cost, sharpness(len(cost), x0[0].numel())))
 
 
 @dataclass(frozen=True)
-class Sinkhorn:
+class Sinkhorn(Transport):
     """Entropic OT. `regularization` is relative to the deviation of the centred costs unless `absolute`."""
 
     regularization: float = default("coupling", "sinkhorn", "regularization")
@@ -59,7 +71,7 @@ class Sinkhorn:
         require(self.regularization > 0, f"coupling.regularization={self.regularization} must be positive.")
         check_batch_size(self.batch_size)
 
-    def __call__(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
+    def rows(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
         def draw(cost: Tensor, spread: float) -> Tensor:
             epsilon = self.regularization * (1 if self.absolute else spread or 1)
             return sample_plan(entropic_plan(cost, epsilon), generator)
@@ -103,18 +115,18 @@ def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], T
     def within(rows: Tensor | slice) -> Tensor:
         sources = x0[rows]
         if len(sources) == 1:
-            return sources
+            return sources.new_zeros(1, dtype=torch.long)
         cost = centred_costs(sources, x1[rows])
         spread = float(cost[:64].std())
         if position is not None:
             cost += CONDITION_PENALTY * spread * relative_distances(position[rows])
-        return sources[solve(cost, spread)]
+        return solve(cost, spread)
 
     if "label" not in cond:
         return within(slice(None))
-    matched = torch.empty_like(x0)
+    matched = x0.new_empty(len(x0), dtype=torch.long)
     for rows in cond["label"].argsort(stable=True).split(cond["label"].unique(return_counts=True)[1].tolist()):
-        matched[rows] = within(rows)
+        matched[rows] = rows[within(rows)]
     return matched
 
 

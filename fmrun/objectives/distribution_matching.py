@@ -34,6 +34,7 @@ class DistributionMatching(FixedSteps):
     """
 
     lr_factor = 8.0  # the critic and the adversary have to keep up with the student
+    replayable = False  # a guided teacher looks at the times
 
     def __init__(
         self, nfe: int, shape: tuple[int, ...], critic: Learner, teacher: Learner | None = None, floor: float = 0

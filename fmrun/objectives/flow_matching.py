@@ -13,7 +13,7 @@ class FlowMatching(nn.Module):
 
     nfe: int | None = None
     why_no_flow: str | None = None
-    two_times, lr_factor = False, 1.0
+    two_times, lr_factor, replayable = False, 1.0, True
 
     def __init__(self) -> None:  # nn.Module's own would accept any setting
         super().__init__()

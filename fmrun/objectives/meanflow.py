@@ -27,6 +27,7 @@ class MeanFlow(FlowMatching):
     """
 
     two_times, passes = True, 2
+    replayable = False  # it rewinds the random numbers
 
     def __init__(self, difference: float = default("objective", "meanflow", "difference")) -> None:
         super().__init__()

@@ -53,6 +53,7 @@ class Objective(Protocol):
     two_times: bool = False  # whether its network also takes cond["span"]
     passes: int = 1  # of a network, whose activations its losses hold at once
     lr_factor: float = 1.0  # the learning rate of its own weights, over the network's
+    replayable: bool = False  # whether a CUDA graph can hold its losses
 
     def losses(self, batch: Batch, flows: Flows) -> dict[str, Tensor]:
         """Means over the batch, by name. Their sum is minimised."""

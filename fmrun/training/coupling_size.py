@@ -8,6 +8,7 @@ import torch
 
 from fmrun.errors import require
 from fmrun.flow.couplings import ExactTransport, Sinkhorn
+from fmrun.hardware import CPU
 from fmrun.training.stream import Stream
 
 # OT within groups of m examples gives all but 1/m of them another source point.
@@ -19,9 +20,7 @@ MOST_VALUES = 2**26
 def with_effective_coupling(stream: Stream) -> Stream:
     """The stream with an OT batch that is large enough to matter. One that can't be is refused."""
     coupling = stream.coupling
-    if not isinstance(coupling, ExactTransport | Sinkhorn) or not stream.conditions(
-        stream.data.rows[:1], stream.device
-    ):
+    if not isinstance(coupling, ExactTransport | Sinkhorn) or not stream.conditions(stream.data.rows[:1], CPU):
         return stream
     values = math.prod(stream.data.take(stream.data.rows[:1]).shape)
     largest = coupling.batch_size or min(LARGEST_CHOSEN, 4 * len(stream.data.rows), MOST_VALUES // values)
@@ -43,9 +42,6 @@ def share_moved(stream: Stream, size: int) -> float:
     for start in range(0, max(size, 256), size):
         rows = stream.data.at(np.arange(start, start + size), 0, 0)
         x0, x1 = torch.randn(2, size, 32, generator=generator, dtype=torch.float64)
-        matched = ExactTransport()(x0, x1, stream.for_coupling(stream.conditions(rows, stream.device)))
-        # A source point that goes to another copy of the same example has not moved.
-        order = x0[:, 0].argsort()
-        first_partners = order[torch.searchsorted(x0[order, 0], matched[:, 0].contiguous())]
-        moved.append(rows[first_partners.numpy()] != rows)
+        sources = ExactTransport().rows(x0, x1, stream.for_coupling(stream.conditions(rows, CPU)))
+        moved.append(rows[sources.numpy()] != rows)  # to go to another copy of the same example is not to move
     return float(np.concatenate(moved).mean())

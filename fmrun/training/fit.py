@@ -20,6 +20,7 @@ from fmrun.objectives import Objective
 from fmrun.settings.shared import Optimization
 from fmrun.training.callback import LogAndCheckpoint
 from fmrun.training.curves import Row
+from fmrun.training.graph import ReplayedStep
 from fmrun.training.module import FlowModule
 from fmrun.training.monitor import Monitor
 from fmrun.training.steering import Steering
@@ -54,9 +55,10 @@ def fit(
             # On a CPU, compiled dropout takes three times as long as torch's own.
             module.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
         callback = LogAndCheckpoint(module, model, out, world, track, monitors, steering or Steering())
-        trainer = make_trainer(world, callback, own_code=any(code_named_in(vars(model.spec))))
+        own_code = any(code_named_in(vars(model.spec)))
+        trainer = make_trainer(world, callback, own_code)
         stream.hold_on_device()
-        with warnings.catch_warnings(), spare_core(model, stream) as spare:
+        with warnings.catch_warnings(), spare_core(model, stream) as spare, replaying(module, world, own_code):
             warnings.filterwarnings("ignore", module="lightning")
             warnings.filterwarnings("ignore", message=".*find_unused_parameters")
             with closing(stream.batches(module.budget.step, ahead=spare)) as batches:
@@ -64,6 +66,18 @@ def fit(
         if callback.signal:
             raise Interrupted(callback.signal)
     return model.reloaded(out)
+
+
+@contextmanager
+def replaying(module: FlowModule, world: World, own_code: bool) -> Iterator[None]:
+    """As a CUDA graph, where a step is known to be the same each time. One in micro-batches is too long to gain."""
+    alone = world.device.type == "cuda" and world.size == 1
+    if alone and not own_code and module.objective.replayable and not module.settings.micro_batch:
+        module.replayed = ReplayedStep(module.descend)
+    try:
+        yield
+    finally:
+        module.replayed = None  # now, since collecting it as garbage would break the recording of another
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """One training step, and all the state that it changes."""
 
 import copy
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 
 import torch
 from lightning import LightningModule
-from torch import Tensor, nn
+from torch import nn
 
 from fmrun.flow.flow import Flow
 from fmrun.hardware import exact_float32
@@ -20,7 +19,8 @@ from fmrun.seeds import Purpose, derive
 from fmrun.settings.shared import Optimization
 from fmrun.training.budget import Budget
 from fmrun.training.ema import EMA
-from fmrun.training.optimizers import learning_rate, make_optimizers, restore
+from fmrun.training.graph import Losses, ReplayedStep
+from fmrun.training.optimizers import learning_rate, make_optimizers, restore, set_learning_rate
 from fmrun.vocabulary import Weighting
 
 
@@ -63,6 +63,7 @@ class FlowModule(LightningModule):
         self.own_optimizers = for_network + for_objective
         self.lr_factors = [1.0] * len(for_network) + [getattr(self.objective, "lr_factor", 1.0)] * len(for_objective)
         self.lr = 0.0
+        self.replayed: ReplayedStep | None = None
         self.first_loss: float | None = None  # by which divergence is judged
         self.early: Weights | None = None  # the first snapshot
         self.best_val_loss: float | None = None
@@ -71,30 +72,31 @@ class FlowModule(LightningModule):
     def training_step(self, batch: Batch) -> dict[str, Any]:
         """Nothing here reads a tensor's value, which would make the host wait for a GPU."""
         self.seed_dropout(self.settings.seed, self.budget.step)
+        self.lr = learning_rate(self.budget.progress_midway_through_step, self.settings)
+        for optimizer, factor in zip(self.own_optimizers, self.lr_factors, strict=True):
+            set_learning_rate(optimizer, factor * self.lr)
+        losses = (self.replayed or self.descend)(batch)
+        self.budget.step += 1
+        self.ema.update(self.budget.step)
+        return {"losses": losses}
 
+    def descend(self, batch: Batch) -> Losses:
         # Gradient accumulation: each micro-batch adds its share of the batch's mean.
-        losses: dict[str, Tensor | float] = defaultdict(float)
+        losses: Losses = {}
         micro_batches = batch.split(self.settings.micro_batch)
         for micro_batch in micro_batches:
             share = len(micro_batch.t) / len(batch.t)
             with self.gradient_sync(enabled=micro_batch is micro_batches[-1]), self.float32_if_asked():
                 named = {name: share * loss for name, loss in self.objective.losses(micro_batch, self.flows).items()}
                 self.manual_backward(torch.stack(list(named.values())).sum())
-            for name, loss in named.items():
-                losses[name] += loss.detach()
+            losses |= {name: losses.get(name, 0) + loss.detach() for name, loss in named.items()}
 
         nn.utils.clip_grad_norm_(self.weights, self.settings.clip, foreach=True)
-        self.lr = learning_rate(self.budget.progress_midway_through_step, self.settings)
-        for optimizer, factor in zip(self.own_optimizers, self.lr_factors, strict=True):
-            for group in optimizer.param_groups:
-                group["lr"] = factor * self.lr
+        for optimizer in self.own_optimizers:
             optimizer.step()
         for weight in self.weights:
             weight.grad = None
-
-        self.budget.step += 1
-        self.ema.update(self.budget.step)
-        return {"losses": losses}
+        return losses
 
     def validation_loss(self, batches: Sequence[Batch]) -> float:
         """The EMA's. Gradients stay enabled for an objective that takes derivatives; the EMA's weights need none."""

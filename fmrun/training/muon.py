@@ -36,7 +36,9 @@ def as_matrix(tensor: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """Updates are scaled to the size of AdamW's (Liu et al., arXiv 2502.16982), so one rate serves both."""
 
-    def __init__(self, parameters: Iterable[Tensor], lr: float, weight_decay: float, dtype: torch.dtype) -> None:
+    def __init__(
+        self, parameters: Iterable[Tensor], lr: float | Tensor, weight_decay: float, dtype: torch.dtype
+    ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
         self.dtype = dtype
 
@@ -63,6 +65,4 @@ class Muon(torch.optim.Optimizer):
         for (rows, columns), pairs in by_shape.items():
             dtype = torch.float32 if rows * rows * columns < SMALL_PRODUCT else self.dtype
             steps = orthogonalize(torch.stack([update.to(dtype) for _, update in pairs])).float()
-            torch._foreach_add_(
-                [matrix for matrix, _ in pairs], steps.unbind(), alpha=-0.2 * group["lr"] * columns**0.5
-            )
+            torch._foreach_add_([matrix for matrix, _ in pairs], steps.mul_(-0.2 * columns**0.5 * group["lr"]).unbind())

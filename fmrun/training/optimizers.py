@@ -4,7 +4,7 @@ import copy
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
 from fmrun.hardware import native_bfloat16
@@ -23,6 +23,14 @@ def learning_rate(progress: float, settings: Optimization) -> float:
     return settings.lr * max(0, min(1, rise, fall))
 
 
+def set_learning_rate(optimizer: Optimizer, lr: float) -> None:
+    for group in optimizer.param_groups:
+        if isinstance(group["lr"], Tensor):
+            group["lr"].fill_(lr)
+        else:
+            group["lr"] = lr
+
+
 def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:
     named = network.named_parameters()
     return [weight for name, weight in named if weight.ndim >= 2 and OUTER_LAYERS.isdisjoint(name.split("."))]
@@ -36,17 +44,24 @@ def make_optimizers(module: nn.Module, settings: Optimization, device: torch.dev
     hidden = hidden_matrices(module)
     others = [parameter for parameter in module.parameters() if all(parameter is not each for each in hidden)]
     groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}]
+    on_gpu = device.type == "cuda"
+
+    def lr() -> Any:
+        """A CUDA graph would keep a number as it first saw it."""
+        return torch.tensor(settings.lr, device=device) if on_gpu else settings.lr
+
     muon: list[Optimizer] = []
     if settings.optimizer == "muon" and hidden:
         dtype = torch.bfloat16 if native_bfloat16(device) and settings.precision != "float32" else torch.float32
-        muon.append(Muon(hidden, settings.lr, settings.weight_decay, dtype))
+        muon.append(Muon(hidden, lr(), settings.weight_decay, dtype))
     else:
         groups.append({"params": hidden, "weight_decay": settings.weight_decay})
-    return [AdamW(groups, settings.lr, betas=(0.9, 0.99), fused=True), *muon]
+    return [AdamW(groups, lr(), betas=(0.9, 0.99), fused=True, capturable=on_gpu), *muon]
 
 
 def restore(optimizer: Optimizer, stored: dict[str, Any]) -> None:
-    optimizer.load_state_dict(copy.deepcopy(stored))  # the checkpoint's tensors map a file
+    """Only its moments: its settings depend on the device, which may have changed."""
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": copy.deepcopy(stored["state"])})  # these map a file
     # Both optimisers walk a weight and its moments in memory order, so the two must have the same layout.
     for parameter, state in optimizer.state.items():
         for name, value in state.items():

@@ -1,5 +1,7 @@
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
+from threading import Barrier
 
 import numpy as np
 import pytest
@@ -19,14 +21,29 @@ def numbered(n, offset=0):
     return Examples(offset + np.arange(n, dtype=np.float32)[:, None], np.arange(n), lambda x, uniform: x)
 
 
-def take(steps, n=16, first=0, rank=0, size=1, ahead=False, **changes):
+def on_ranks(size, work):
+    """work(world) in a thread for each rank."""
+    barrier, values = Barrier(size, timeout=30), [None] * size
+
+    class Threads(World):
+        def gather(self, value):
+            barrier.wait()
+            values[self.rank] = value
+            barrier.wait()
+            return list(values)
+
+    with ThreadPoolExecutor(size) as pool:
+        return list(pool.map(work, [Threads(CPU, rank, size) for rank in range(size)]))
+
+
+def take(steps, n=16, first=0, world=None, ahead=False, **changes):
     options = {
         "source": None,
         "conditions": Values(),
         "coupling": Independent(),
         "batch_size": 8,
     } | changes
-    stream = Stream(numbered(n), times=Uniform(), seed=0, world=World(CPU, rank, size), **options)
+    stream = Stream(numbered(n), times=Uniform(), seed=0, world=world or World(CPU), **options)
     return list(islice(stream.batches(first, ahead), steps))
 
 
@@ -42,14 +59,30 @@ def test_each_epoch_has_every_example_once(n):
     assert torch.equal(seen.sort(1).values, torch.arange(n).float().expand(8, n))
 
 
-@pytest.mark.parametrize("coupling", [Independent(), ExactTransport(16)])
-def test_ranks_split_the_global_batch(coupling):
-    whole = take(2, coupling=coupling, noisy=True)[1]
-    halves = [take(2, rank=rank, size=2, coupling=coupling, noisy=True)[1] for rank in (0, 1)]
-    for rank, half in enumerate(halves):
-        torch.testing.assert_close(half, whole.part(slice(rank, None, 2)))
-    for name in ("x0", "x1", "t", "z"):
-        assert not torch.isin(getattr(halves[0], name), getattr(halves[1], name)).any()
+class Reversed(ExactTransport):
+    def __call__(self, x0, x1, cond, generator):
+        return super().__call__(x0, x1, cond, generator).flip(0)
+
+
+@pytest.mark.parametrize("coupling", [Independent(), ExactTransport(16), ExactTransport(4), Sinkhorn(0.5), Reversed()])
+@pytest.mark.parametrize("source", [None, numbered(16, 100)])
+def test_ranks_split_the_global_batch(coupling, source):
+    options = {"coupling": coupling, "source": source, "noisy": True, "first": 1}
+    wholes, shares = take(5, **options), on_ranks(4, lambda world: take(5, world=world, ahead=True, **options))
+    for rank, share in enumerate(shares):
+        torch.testing.assert_close(share, [whole.part(slice(rank, None, 4)) for whole in wholes])
+
+
+def test_transport_is_solved_once_for_all_ranks(monkeypatch):
+    solved, transport = [], Stream.transport
+    monkeypatch.setattr(Stream, "transport", lambda *given: solved.append(given[-1]) or transport(*given))
+    on_ranks(4, lambda world: take(8, world=world, coupling=ExactTransport()))
+    assert sorted(solved) == list(range(8))
+
+
+def test_a_subclass_keeps_its_own_call():
+    plain, turned = (take(1, coupling=coupling)[0] for coupling in (ExactTransport(), Reversed()))
+    assert torch.equal(turned.x0, plain.x0.flip(0))
 
 
 @pytest.mark.parametrize("paired", [False, True])
