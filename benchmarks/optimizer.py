@@ -11,6 +11,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 
 from benchmarks.harness import header, row
 from fmrun.cli.main import run
+from fmrun.objectives.flow_matching import FlowMatching
 from fmrun.runs.folder import read_config
 from fmrun.training.curves import read_rows
 
@@ -23,6 +24,7 @@ ROWS = {
 
 
 def main():
+    FlowMatching.replayable = False  # a CUDA graph would skip the hooks
     times, rows = [], []
 
     def note(*_):

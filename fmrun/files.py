@@ -30,7 +30,7 @@ def atomic(path: Path) -> Iterator[Path]:
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     _remove_abandoned_drafts(path.parent.absolute())
-    draft = path.with_name(f"{DRAFT}{_machine()}-{os.getpid()}-{secrets.token_hex(4)}-{path.name}")
+    draft = path.with_name(f"{DRAFT}{machine()}-{os.getpid()}-{secrets.token_hex(4)}-{path.name}")
     try:
         yield draft
         with draft.open("rb+") as file:
@@ -51,19 +51,17 @@ def _remove_abandoned_drafts(folder: Path) -> None:
                     draft.unlink()
 
 
-def _machine() -> str:
+def machine() -> str:
     """Where a process id means the same process: containers on one host number theirs separately."""
     return digest(socket.gethostname(), Path("/proc/self/ns/pid").resolve().name)[:8]
 
 
 def _writer_is_dead(draft: Path) -> bool:
     """Known only of a writer on this machine."""
-    if writer := re.match(rf"{DRAFT}{_machine()}-(\d+)-", draft.name):
-        try:
-            os.kill(int(writer[1]), 0)  # signal 0 only asks whether it exists
-        except ProcessLookupError:
-            return True
-    return False
+    import psutil
+
+    writer = re.match(rf"{DRAFT}{machine()}-(\d+)-", draft.name)
+    return bool(writer and not psutil.pid_exists(int(writer[1])))
 
 
 def write_json(path: Path, value: object) -> None:
@@ -88,10 +86,10 @@ def cache_folder() -> Path:
 def cached(name: str, build: Callable[[Path], object]) -> Path:
     """The cache's file `name`, which `build` writes if it is missing or damaged: once, however many processes ask."""
     path = cache_folder() / name
-    if not _is_intact(path):
+    if not is_intact(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{path}.lock"):
-            if not _is_intact(path):
+            if not is_intact(path):
                 with atomic(path) as draft:
                     build(draft)
                     checksum = _checksum(draft)
@@ -99,7 +97,7 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
     return path
 
 
-def _is_intact(path: Path) -> bool:
+def is_intact(path: Path) -> bool:
     """Whether the file is as it was built. A large one is read only if the file system says that it was touched."""
     try:
         status = _status(path)

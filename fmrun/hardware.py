@@ -4,13 +4,17 @@ import ctypes
 import os
 import platform
 import shutil
+import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+
+from fmrun.errors import require
 
 CPU = torch.device("cpu")
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
@@ -21,6 +25,15 @@ RATES = {"cpu": 5e10, "cuda": 2e13}
 
 def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def usable_device(asked: torch.device | str | None) -> torch.device:
+    device = torch.device(asked or default_device())
+    require(
+        device.type in RATES,
+        f"device={str(device)!r} isn't supported: fmrun needs float64, on a CPU or a CUDA GPU. Use device='cpu'.",
+    )
+    return device
 
 
 def native_bfloat16(device: torch.device) -> bool:
@@ -60,7 +73,8 @@ def linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = No
 
 def can_compile(device: torch.device) -> bool:
     compiler = shutil.which(os.environ.get("CXX", "g++"))
-    return bool(compiler and (device.type == "cpu" or find_spec("triton")))
+    has_headers = Path(sysconfig.get_path("include"), "Python.h").exists()
+    return bool(compiler and has_headers and (device.type == "cpu" or find_spec("triton")))
 
 
 def keep_freed_memory() -> None:

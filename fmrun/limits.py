@@ -1,11 +1,10 @@
 """Refusing work that can't fit this machine, before time is spent on it."""
 
-import os
-import resource
 import shutil
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import torch
 
 from fmrun.errors import require
@@ -18,12 +17,16 @@ def memory(device: torch.device = CPU) -> int:
     """The bytes that this process could have at most."""
     if device.type == "cuda":
         return torch.cuda.get_device_properties(device).total_memory
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    limits += [resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
+    limits = [psutil.virtual_memory().total]
+    with suppress(ImportError):  # on Windows
+        import resource
+
+        asked = (resource.getrlimit(kind)[0] for kind in (resource.RLIMIT_AS, resource.RLIMIT_DATA))
+        limits += [limit for limit in asked if limit != resource.RLIM_INFINITY]
     for file in CONTAINER_LIMITS:
         with suppress(OSError, ValueError):  # there is none, or it says "max"
             limits.append(int(Path(file).read_text()))
-    return min(limit for limit in limits if limit != resource.RLIM_INFINITY)
+    return min(limits)
 
 
 def require_memory(needed: int, what: str, remedy: str, device: torch.device = CPU) -> None:

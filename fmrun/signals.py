@@ -8,7 +8,7 @@ from typing import Any
 
 from fmrun.errors import Interrupted
 
-STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2)
+STOPPING = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR2") if hasattr(signal, name)]
 
 
 def under_submitit() -> bool:
@@ -18,7 +18,7 @@ def under_submitit() -> bool:
 @contextmanager
 def handling(handler: Callable[[int], object]) -> Iterator[None]:
     handlers: dict[int, Any] = dict.fromkeys(STOPPING, lambda received, _: handler(received))
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup has it
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as nohup has it
         handlers[signal.SIGHUP] = handlers[signal.SIGINT]
     if under_submitit():
         # SLURM may send this before the warning on which submitit requeues, so the job has to outlive it.

@@ -1,6 +1,5 @@
 """The processes that share a job. Stages are written once, for a world of any size."""
 
-import atexit
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -11,12 +10,13 @@ from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
+from torch import Tensor
 
 from fmrun.errors import UserError, require
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
-# One process may fill a cache for hours while the others wait. A dead one is noticed by its closed socket.
+# One process may fill a cache for hours while the others wait. A dead one is noticed by other means, in cli/.
 PATIENCE = timedelta(hours=12)
 THREADS = torch.get_num_threads()
 
@@ -33,14 +33,16 @@ class World:
         """Meet the other processes, if any, through the variables that torchrun sets."""
         gpus = torch.cuda.device_count() if accelerator != "cpu" else 0
         require(gpus or accelerator != "cuda", "accelerator=cuda, but torch sees no GPU.")
-        require(not gpus or devices <= gpus, f"devices={devices}, but torch sees only {gpus} GPUs.")
-        local_rank = int(os.environ["LOCAL_RANK"]) if devices * nodes > 1 else 0
+        # With srun's --gpus-per-task=1, each process sees just its own.
+        only_its_own = gpus == 1 and "SLURM_GPUS_PER_TASK" in os.environ and "FMRUN_RENDEZVOUS" not in os.environ
+        require(not gpus or only_its_own or devices <= gpus, f"devices={devices}, but torch sees only {gpus} GPUs.")
+        local_rank = int(os.environ["LOCAL_RANK"]) if devices * nodes > 1 and not only_its_own else 0
         device = torch.device("cuda", local_rank) if gpus else torch.device("cpu")
         if gpus:
             torch.cuda.set_device(device)
         if devices * nodes == 1:
             return cls(device)
-        if not gpus and "OMP_NUM_THREADS" not in os.environ:
+        if "OMP_NUM_THREADS" not in os.environ:
             torch.set_num_threads(max(1, THREADS // devices))
         return replace(meet(), device=device, nodes=nodes)
 
@@ -65,6 +67,18 @@ class World:
         values = torch.tensor(numbers, dtype=torch.float64)
         dist.all_reduce(values, dist.ReduceOp.MAX)
         return values.tolist()
+
+    def divided(self, work: Callable[[Tensor], Tensor], stack: Tensor) -> Tensor:
+        """work(stack), where each process does some rows. They must be independent, and keep their shape."""
+        if self.size == 1:
+            return work(stack)
+        most = -(-len(stack) // self.size)
+        own, results = stack[self.rank * most :][:most], stack.new_empty(self.size * most, *stack.shape[1:])
+        padded = stack.new_zeros(most, *stack.shape[1:])
+        if len(own):
+            padded[: len(own)] = work(own)
+        dist.all_gather(list(results.split(most)), padded)
+        return results[: len(stack)]
 
     def each(self, action: Callable[[], Value]) -> list[Value]:
         """Act on every process, and gather the results. One's refusal is raised on all, so they stay in step."""
@@ -103,8 +117,12 @@ def meet() -> World:
             int(os.environ["WORLD_SIZE"]),
             int(os.environ["RANK"]),
         )
-        atexit.register(dist.destroy_process_group)
     return World(torch.device("cpu"), dist.get_rank(), dist.get_world_size())
+
+
+def place() -> tuple[int, int]:
+    """This process's rank, and the number of processes."""
+    return (dist.get_rank(), dist.get_world_size()) if dist.is_available() and dist.is_initialized() else (0, 1)
 
 
 def batches(count: int, size: int) -> list[range]:

@@ -58,8 +58,8 @@ with fmrun.files.atomic(pathlib.Path(sys.argv[1])) as draft:
 """
     subprocess.run([sys.executable, "-c", die, tmp_path / "killed.bin"], check=False)
     (killed,) = tmp_path.iterdir()
-    ours = killed.with_name(f".partial-{files._machine()}-{os.getpid()}-0-a.bin")
-    elsewhere, stale = (killed.with_name(killed.name.replace(files._machine(), node)) for node in ("one", "two"))
+    ours = killed.with_name(f".partial-{files.machine()}-{os.getpid()}-0-a.bin")
+    elsewhere, stale = (killed.with_name(killed.name.replace(files.machine(), node)) for node in ("one", "two"))
     for draft in (ours, elsewhere, stale):
         draft.touch()
     os.utime(stale, (0, 0))

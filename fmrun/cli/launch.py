@@ -54,6 +54,7 @@ def launch(job: Job) -> float | None:
 
 
 def run_workers(job: Job) -> float | None:
+    require(sys.platform != "win32", "On Windows, fmrun runs as one process. Leave out devices=, or use WSL.")
     # Workers fork from a server that has done the slow imports: once for all ranks, and for all of a sweep's jobs.
     spawn = multiprocessing.get_context("forkserver")
     trains = any(issubclass(COMMANDS[name], Optimization) for name in (job.command, *job.shared.then))

@@ -52,6 +52,7 @@ def dispatch(arguments: list[str]) -> int:
         print(command_help(command, rest))
     else:
         from fmrun.cli.app import run_command
+        from fmrun.cli.cluster import together
 
-        return run_command(command, rest)
+        return together(lambda: run_command(command, rest))
     return 0

@@ -42,7 +42,7 @@ class Tune(Stage):
                 model, lambda weight: self.guides.of(model, weight=weight), settings.features, seed
             )
             self.guides.of(model, weight=WEIGHTS[-1])  # a model with no guide is refused now
-        batch_size = settings.batch_size or max(1, min(256, model.batch_size // 3))  # gradients need room too
+        batch_size = settings.batch_size or max(1, min(256, model.batch_size_with_gradients // 3))
         starts = model.starting_points(seed, held_out=False)
         self.pipeline = model.pipeline(seed, None, self.guides.of(model), settings.precision, starts, batch_size)
         n = settings.n or TRAINING_BATCHES * batch_size

@@ -1,5 +1,6 @@
 """The two kinds of phase: making a teacher's pairs, and training a student."""
 
+import copy
 import math
 from dataclasses import replace
 from pathlib import Path
@@ -104,6 +105,7 @@ class Phases:
             changes["steps"] = max(1, round(settings.steps * share))
         else:
             changes["minutes"] = max(SHORTEST_PHASE, self.clock.left * share) / 60
+        student = replace(student, network=copy.deepcopy(student.network))  # it may be its teacher's
         model = fit(student, stream, settings.model_copy(update=changes), out, tracker.curve, **how)
         self.clock.finish(out, self.world.once(lambda: float(read_rows(out / "metrics.csv")[-1]["seconds"])))
         return model

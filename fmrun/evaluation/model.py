@@ -220,7 +220,8 @@ class Evaluation(Stage):
             geometry = world.once(lambda: measure_geometry(model, pipeline, count)) | {"guidance": settings.guidance[0]}
         unknown_split = (self.scorer or settings.likelihood) and not knows_split(model)
         if settings.likelihood and not unknown_split:
-            geometry |= measure_likelihood(self.density, self.n, self.batch_size, world)
+            batch_size = settings.batch_size or model.batch_size_with_gradients
+            geometry |= measure_likelihood(self.density, self.n, batch_size, world)
         notes = [UNKNOWN_SPLIT] if unknown_split else []
         if self.scorer and knows_split(model) and model.condition.singles_out:
             notes.append(

@@ -31,7 +31,7 @@ def monitors(settings: TrainSettings, context: Context) -> list[Monitor]:
         assert isinstance(chained, EvalSettings)
         with settings_under("eval"):
             evaluation = Evaluation(chained, context)
-        found.append(Monitor(settings.eval_every, evaluation.snapshot))
+        found.append(Monitor(settings.eval_every, evaluation.snapshot, is_slow=True))
     return found
 
 

@@ -1,19 +1,19 @@
 """The space in which samples are compared with data, and real examples in it."""
 
 import hashlib
-from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from fmrun.data.dataset import Dataset
+from fmrun.data.slow_arrays import cached_array
 from fmrun.errors import require
-from fmrun.files import cached, digest
+from fmrun.files import digest
 from fmrun.metrics.dinov2 import WIDTHS, load_dinov2
 from fmrun.metrics.extractor import Extractor
 from fmrun.metrics.scoring import Scoring
-from fmrun.progress import Progress
+from fmrun.world import batches
 
 NAMES = ("auto", "inception", *WIDTHS, "raw")
 CACHE_VERSION = 2  # goes up when a network's features change and its protocol doesn't
@@ -51,21 +51,16 @@ def load_extractor(
 
 
 def real_features(data: Dataset, extractor: Extractor, rows: np.ndarray) -> Tensor:
-    """The features of `data.x[rows]`. A network sees them once, and only a batch of them is in memory."""
+    """The features of `data.x[rows]`. A network's are cached and mapped, so a machine's processes hold them once."""
 
-    def extract() -> Tensor:
-        features = torch.empty(len(rows), extractor.width)
-        with Progress("Features of real data", len(rows)) as progress:
-            for start in range(0, len(rows), extractor.batch_size):
-                batch = rows[start : start + extractor.batch_size]
-                features[start : start + len(batch)] = extractor(torch.from_numpy(data.x[batch]))
-                progress.advance(len(batch))
-        return features
+    def extract(places: range) -> np.ndarray:
+        return extractor(torch.from_numpy(data.x[rows[places.start : places.stop]])).float().cpu().numpy()
 
-    def build(draft: Path) -> None:
-        torch.save(extract(), draft)
-
-    if not (extractor.is_network and len(rows)):
-        return extract()
-    key = digest(CACHE_VERSION, data.fingerprint, extractor.protocol, hashlib.sha256(rows.tobytes()).hexdigest())
-    return torch.load(cached(f"features/{key}.pt", build), weights_only=True)
+    if extractor.is_network and len(rows):
+        key = digest(CACHE_VERSION, data.fingerprint, extractor.protocol, hashlib.sha256(rows.tobytes()).hexdigest())
+        file = cached_array(f"features/{key}.npy", "Features of real data", len(rows), extractor.batch_size, extract)
+        return torch.from_numpy(np.load(file, mmap_mode="c"))  # torch takes no read-only memory
+    features = np.empty((len(rows), extractor.width), np.float32)
+    for places in batches(len(rows), extractor.batch_size):
+        features[places.start : places.stop] = extract(places)
+    return torch.from_numpy(features)

@@ -20,8 +20,8 @@ from fmrun.flow.choice import DEFAULT_NFE, SolverRequest
 from fmrun.flow.flow import Flow
 from fmrun.flow.guidance import UNGUIDED, Autoguidance, ClassifierFree, Guide
 from fmrun.flow.sampler import Sampler
-from fmrun.hardware import default_device, native_bfloat16
-from fmrun.limits import require_memory
+from fmrun.hardware import native_bfloat16, usable_device
+from fmrun.limits import memory, require_memory
 from fmrun.modalities import Modality
 from fmrun.modalities.modality import Drawn
 from fmrun.model.checkpoint import LAST, Checkpoint, Weights, locate
@@ -38,7 +38,7 @@ from fmrun.options import build
 from fmrun.vocabulary import Precision
 
 # Input values per sampling batch: on a CPU, few enough that the activations stay in its cache.
-VALUES_PER_BATCH = {"cpu": 2**16, "cuda": 2**20}
+VALUES_PER_CPU_BATCH, GPU_BYTES_PER_VALUE = 2**16, 2**13
 LEAST_DENSE_BATCH = 256  # with fewer rows, a matrix product spends its time reading the weights
 BYTES_PER_SAMPLED_VALUE = 128  # a solver's states and slopes, and a network's widest layer
 USUAL_COUNT = 64
@@ -76,7 +76,7 @@ class Model:
             network.load_state_dict(checkpoint.weights)
         except (RuntimeError, TypeError):
             raise UserError(f"{path} is damaged: its weights don't fit its architecture.") from None
-        target = torch.device(device or default_device())
+        target = usable_device(device)
         return cls(
             checkpoint.spec,
             network.to(target).eval(),
@@ -166,8 +166,14 @@ class Model:
     def batch_size(self) -> int:
         """For sampling. Activations grow with the input's size, and with the network's width."""
         width = max(1, math.sqrt(self.parameters / 1e6))
-        fitting = int(VALUES_PER_BATCH[self.device.type] / math.prod(self.spec.shape) / width)
+        values = memory(self.device) / GPU_BYTES_PER_VALUE if self.device.type == "cuda" else VALUES_PER_CPU_BATCH
+        fitting = int(values / math.prod(self.spec.shape) / width)
         return min(4096, max(LEAST_DENSE_BATCH if self.recipe.dense else 1, fitting))
+
+    @property
+    def batch_size_with_gradients(self) -> int:
+        """A backward pass keeps every layer's activations, for which a CPU's small batches leave room."""
+        return max(1, self.batch_size // 8) if self.device.type == "cuda" and not self.recipe.dense else self.batch_size
 
     def precision(self, asked: Precision) -> Precision:
         """`auto` is never bfloat16 for a raw noise predictor, whose errors get multiplied."""

@@ -17,6 +17,7 @@ from fmrun.runs.earlier import OPERATIONAL, is_done, place
 from fmrun.runs.folder import shown
 from fmrun.runs.hints import settings_under
 from fmrun.runs.job import Job
+from fmrun.runs.lock import locked
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker, tracking
 from fmrun.settings.base import CommandSettings
@@ -33,7 +34,7 @@ def run_job(job: Job) -> float | None:
         check_chain(stage, context)
 
         def claim() -> bool:
-            stack.callback(folder.lock(job.out).release)
+            stack.enter_context(locked(job.out))
             if not job.continues:
                 folder.require_free(job.out, job.command)
             done = is_done(stage, job.out, resuming=bool(job.shared.resume))

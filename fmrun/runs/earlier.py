@@ -12,7 +12,7 @@ from fmrun.runs import folder
 from fmrun.runs.stage import Stage
 
 # A run that is continued may change how it is carried out, but not what it computes.
-OPERATIONAL = {"micro_batch", "compile", "checkpoint_every", "log_every", "eval_every"}
+OPERATIONAL = {"micro_batch", "compile", "shard", "checkpoint_every", "log_every", "eval_every"}
 # `resume=` may also change its length, and where its files are. What they hold is checked by fingerprint.
 RESUMABLE = {"steps", "minutes", "precision", "dataset.path", "source.path"}
 NO_RESULTS = {folder.RECORD, folder.CONFIG, "metrics.csv", "wandb"}

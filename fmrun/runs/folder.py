@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from filelock import FileLock, Timeout
 
 from fmrun.errors import Interrupted, UserError, require
 from fmrun.files import atomic, read_json, write_json
@@ -37,17 +36,6 @@ def require_free(out: Path, command: str) -> None:
     require(
         unfinished or not holds_results(out), f"out={out} is not empty, and results are never overwritten. {remedy}."
     )
-
-
-def lock(out: Path) -> FileLock:
-    """Held until released, or until this process ends in any way."""
-    out.mkdir(parents=True, exist_ok=True)
-    held = FileLock(out / LOCK)
-    try:
-        held.acquire(timeout=3)
-    except Timeout:
-        raise UserError(f"Another process is writing to {out}. Stop it first, or choose another out=.") from None
-    return held
 
 
 def read_record(out: Path) -> dict[str, Any]:

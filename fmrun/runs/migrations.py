@@ -15,6 +15,7 @@ def current_config(stored: dict[str, Any]) -> dict[str, Any]:
         config = {"interpolate": None, "images": False} | config
     if "interpolant" in config:
         config = {"init": None, "augment": 0.0, "blend": False} | config
+        config.setdefault("shard", False)
     if "interpolant" in config and "objective" not in config:
         config["objective"] = {"name": "flow_matching"}
         if config.get("architecture", {}).get("name") == "mlp":

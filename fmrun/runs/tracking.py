@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,10 +39,17 @@ class Tracker:
 def tracking(job: Job, world: World) -> Iterator[Any]:
     """The job's wandb run on the main process, or None."""
     runs: list[Any] = []
-    with ExitStack() as stack:
-        if job.shared.logger.name == "wandb" and not job.settings.shareable:
-            world.once(lambda: runs.append(stack.enter_context(start_run(job))))
+    if job.shared.logger.name == "wandb" and not job.settings.shareable:
+        world.once(lambda: runs.append(start_run(job)))
+    failed = False
+    try:
         yield next(iter(runs), None)
+    except Exception:  # and not a signal, after which the run goes on
+        failed = True
+        raise
+    finally:
+        for run in runs:
+            run.finish(exit_code=int(failed))
 
 
 def start_run(job: Job) -> Any:

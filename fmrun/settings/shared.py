@@ -64,6 +64,10 @@ class Optimization(Computing):
     checkpoint_every: PositiveInt | None = setting(None, "steps between checkpoints; null is every two minutes")
     log_every: PositiveInt = setting(20, "steps per row of metrics.csv")
 
+    def shards_over(self, devices: int) -> int:
+        """How many of them the weights are divided among, or 0 if each has them all."""
+        return devices if devices > 1 and getattr(self, "shard", False) else 0
+
 
 class Teaching(Optimization, Guiding):
     """For `reflow` and `distill`, which divide their budget among phases."""

@@ -46,4 +46,5 @@ class TrainSettings(Optimization):
     augment: Annotated[Share, Field(lt=1)] | None = setting(
         None, "the chance of each of five moves that don't show in samples; null rises with the epochs"
     )
+    shard: bool = setting(False, "divide the weights, their EMA and the optimiser among the devices, with FSDP")
     eval_every: PositiveInt | None = setting(None, "steps between scores in metrics.csv, under the settings eval.*")

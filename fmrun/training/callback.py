@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -14,7 +14,7 @@ from lightning import Callback, Trainer
 from torch import Tensor, nn
 
 from fmrun import signals
-from fmrun.errors import Diverged, UserError
+from fmrun.errors import Diverged, Interrupted, UserError
 from fmrun.files import snapshots_in
 from fmrun.model.checkpoint import BEST, LAST, snapshot_path
 from fmrun.model.model import Model
@@ -22,6 +22,8 @@ from fmrun.progress import Progress
 from fmrun.training.curves import Curves, Row
 from fmrun.training.module import FlowModule
 from fmrun.training.monitor import Monitor
+from fmrun.training.saving import Saver
+from fmrun.training.sharding import whole
 from fmrun.training.steering import SNAPSHOTS, Steering, snapshots_between
 from fmrun.world import World
 
@@ -43,7 +45,8 @@ class LogAndCheckpoint(Callback):
         self.untrained, self.steering = model, steering
         self.module, self.settings, self.budget = module, module.settings, module.budget
         self.out, self.world, self.monitors, self.track = out, world, monitors, track
-        self.cleanup = ExitStack()
+        self.cleanup, self.saver = ExitStack(), Saver(world)
+        self.cleanup.enter_context(self.saver.thread)
         self.signal = 0
         self.unlogged: list[dict[str, Tensor]] = []
         self.saved_step, self.saved_at, self.logged_at = self.budget.step, self.budget.seconds, self.budget.seconds
@@ -72,16 +75,20 @@ class LogAndCheckpoint(Callback):
             due = budget.step % settings.checkpoint_every == 0
         else:
             due = budget.seconds - self.saved_at >= SECONDS_BETWEEN_CHECKPOINTS
-        save = due or finished or signal
         monitors = [monitor for monitor in self.monitors if finished or budget.step % monitor.every == 0]
-        regular = finished or budget.step % settings.log_every == 0
-        if save or monitors or regular or budget.step == 1:
-            self.write_row(monitors, may_validate=regular)
+        monitors = [monitor for monitor in monitors if not (signal and monitor.is_slow)]
+        slow = any(monitor.is_slow for monitor in monitors)
+        save, regular = due or finished or signal, finished or budget.step % settings.log_every == 0
+        row = self.row(may_validate=regular) if save or monitors or regular or budget.step == 1 else {}
         if self.steering.draw and (due_now := snapshots_between(self.progress, budget.progress, budget.steps)):
             self.take_snapshot(self.steering.draw, is_first=SNAPSHOTS[0] in due_now)
         self.progress = budget.progress
-        if save:
+        if row:
+            self.measure_and_log(row, monitors, slow)
+        if save and not slow:
             self.save()
+        if finished or signal:
+            self.saver.wait()
         if self.world.main:
             self.bar.advance(budget.progress - self.bar.done, self.note)
         if finished or signal:
@@ -93,7 +100,7 @@ class LogAndCheckpoint(Callback):
     def on_exception(self, trainer: Trainer, module: Any, exception: BaseException) -> None:
         self.cleanup.close()
 
-    def write_row(self, monitors: Sequence[Monitor], may_validate: bool) -> None:
+    def row(self, may_validate: bool) -> Row:
         module, budget = self.module, self.budget
         losses = self.mean_losses()
         loss = sum(losses.values())
@@ -108,12 +115,27 @@ class LogAndCheckpoint(Callback):
         if len(losses) > 1:
             row |= {f"loss_{name}": value for name, value in losses.items()}
         with self.off_the_clock():
-            row |= self.validate() if may_validate else {}
-            for monitor in monitors:
-                row |= monitor.measure(self.averaged())
-        if self.world.main:
-            self.curves.append(row)
-            self.track(row)
+            return row | (self.validate() if may_validate else {})
+
+    def measure_and_log(self, row: Row, monitors: Sequence[Monitor], slow: bool) -> None:
+        try:
+            with self.off_the_clock(), self.after_saving() if slow else nullcontext():
+                for monitor in monitors:
+                    row |= monitor.measure(self.averaged())
+        finally:
+            if self.world.main:
+                self.curves.append(row)
+                self.track(row)
+
+    @contextmanager
+    def after_saving(self) -> Iterator[None]:
+        """With nothing to lose, a signal needn't wait for the block to end."""
+        self.save()
+        self.saver.wait()
+        with signals.handling(signals.interrupt):
+            if self.signal:
+                raise Interrupted(self.signal)
+            yield
 
     def validate(self) -> Row:
         """At the first regular row after each of a few marks along the budget."""
@@ -128,23 +150,25 @@ class LogAndCheckpoint(Callback):
             name, loss = "val_loss", fmean(self.world.gather(module.validation_loss(steering.held_out)))
         if loss < (math.inf if module.best_val_loss is None else module.best_val_loss):
             module.best_val_loss = loss
-            self.world.once(lambda: module.snapshot().save(self.out / BEST))
+            self.saver.start(module.snapshot, self.out / BEST)
         return {name: loss}
 
     def take_snapshot(self, draw: Callable[[Model, Path], None], is_first: bool) -> None:
         self.require_finite_weights()
         path = snapshot_path(self.out, self.budget.step)
         with self.off_the_clock():
-            self.world.once(lambda: self.module.snapshot().save(path))
+            self.saver.start(self.module.snapshot, path)
+            model = self.averaged()
             with suppress(UserError):  # samples that aren't finite; the loss will say whether the run has diverged
-                self.world.once(lambda: draw(self.averaged(), path.with_suffix(".png")))
+                self.world.once(lambda: draw(model, path.with_suffix(".png")))
             if is_first:
-                self.module.keep_as_guide()
+                self.module.keep_as_guide(model.network.state_dict())
 
     def averaged(self) -> Model:
         """Until it has a guide, a model stands in for its own."""
-        network = self.module.ema.network
-        return replace(self.untrained, network=network, early=self.module.early or network.state_dict())
+        network, early = self.module.averaged_network(), self.module.early
+        early = {name: whole(value).cpu() for name, value in early.items()} if early else network.state_dict()
+        return replace(self.untrained, network=network, early=early)
 
     @contextmanager
     def off_the_clock(self) -> Iterator[None]:
@@ -162,15 +186,17 @@ class LogAndCheckpoint(Callback):
         return {name: sum(rank.get(name, 0) for rank in ranks) / len(ranks) / len(self.unlogged) for name in names}
 
     def require_finite_weights(self) -> None:
-        if not nn.utils.get_total_norm(self.module.weights).isfinite():
+        if not whole(nn.utils.get_total_norm(self.module.weights)).isfinite():
             raise self.diverged("the weights are no longer finite")
 
     def save(self) -> None:
         self.require_finite_weights()
-        self.world.once(lambda: self.module.checkpoint().save(self.out / LAST))
-        self.saved_step, self.saved_at = self.budget.step, self.budget.seconds
+        self.saver.start(self.module.checkpoint, self.out / LAST)
+        # From now, or a slow file system would make every step save.
+        self.saved_step, (self.saved_at,) = self.budget.step, self.world.largest(time.monotonic() - self.origin)
 
     def diverged(self, symptom: str) -> Diverged:
+        self.saver.wait()
         kept = f"{self.out / LAST} holds step {self.saved_step}. " if self.saved_step else ""
         return Diverged(
             f"Training diverged by step {self.budget.step}: {symptom}. {kept}Lower lr={self.settings.lr:g}."

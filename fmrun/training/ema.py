@@ -1,7 +1,5 @@
 """The exponential moving average (EMA) of a network's weights, which is what gets sampled."""
 
-import copy
-
 import torch
 from torch import nn
 
@@ -9,9 +7,10 @@ from torch import nn
 class EMA:
     """With a power-function profile (Karras et al., arXiv 2312.02696), which spans the same share of any run."""
 
-    def __init__(self, trained: nn.Module, power: float) -> None:
+    def __init__(self, trained: nn.Module, twin: nn.Module, power: float) -> None:
+        """`twin` is a copy of the network, which becomes the average."""
         self.trained, self.power = trained, power
-        self.network = copy.deepcopy(trained).eval().requires_grad_(False)
+        self.network = twin.eval().requires_grad_(False)
         pairs = zip(self.network.parameters(), trained.parameters(), strict=True)
         self.averages, self.weights = map(list, zip(*(pair for pair in pairs if pair[1].requires_grad), strict=True))
         stored = trained.state_dict().keys()

@@ -4,12 +4,13 @@ import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from lightning import Trainer
 from lightning.pytorch.plugins.environments import LightningEnvironment
-from lightning.pytorch.strategies import DDPStrategy, SingleDeviceStrategy, Strategy
+from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, SingleDeviceStrategy, Strategy
 
 from fmrun.errors import Interrupted
 from fmrun.flow.flow import Flow
@@ -44,9 +45,10 @@ def fit(
     steering: Steering | None = None,
     objective: Objective | None = None,
 ) -> Model:
-    """The EMA model, as stored in `out`. `settings` must have been through `fill_settings`."""
+    """The EMA model, as stored in `out`. It uses up `model`. `settings` must have been through `fill_settings`."""
     world = stream.world
-    module = FlowModule(model, settings, weighting, teacher, objective)
+    model.early = None  # which would keep whole weights alive beside their shards
+    module = FlowModule(model, settings, weighting, teacher, world, objective)
     if world.once((out / LAST).exists):
         module.restore(Checkpoint.load(out / LAST, trust=True))  # only its tensors are used
         world.say(f"Resuming from step {module.budget.step}.")
@@ -56,7 +58,7 @@ def fit(
             module.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
         callback = LogAndCheckpoint(module, model, out, world, track, monitors, steering or Steering())
         own_code = any(code_named_in(vars(model.spec)))
-        trainer = make_trainer(world, callback, own_code)
+        trainer = make_trainer(world, callback, own_code, sharded=bool(module.outline))
         stream.hold_on_device()
         with warnings.catch_warnings(), spare_core(model, stream) as spare, replaying(module, world, own_code):
             warnings.filterwarnings("ignore", module="lightning")
@@ -65,7 +67,7 @@ def fit(
                 trainer.fit(module, batches)
         if callback.signal:
             raise Interrupted(callback.signal)
-    return model.reloaded(out)
+    return replace(model, network=module.averaged_network() if module.outline else module.network).reloaded(out)
 
 
 @contextmanager
@@ -93,19 +95,21 @@ def spare_core(model: Model, stream: Stream) -> Iterator[bool]:
         torch.set_num_threads(threads)
 
 
-def make_trainer(world: World, callback: LogAndCheckpoint, own_code: bool) -> Trainer:
+def make_trainer(world: World, callback: LogAndCheckpoint, own_code: bool, sharded: bool) -> Trainer:
     for name in ("lightning", "lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     strategy: Strategy = SingleDeviceStrategy(world.device)
-    if world.size > 1:
+    if sharded:
+        strategy = ModelParallelStrategy(data_parallel_size=world.size, tensor_parallel_size=1)
+    elif world.size > 1:
         # A user's own network or objective may leave weights unused, for whose gradients DDP would wait.
         strategy = DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True, find_unused_parameters=own_code)
     trainer = Trainer(
         accelerator=world.device.type,
-        devices=world.size // world.nodes,
-        num_nodes=world.nodes,
+        devices=[world.device.index] if world.device.type == "cuda" else 1,
+        num_nodes=world.size,
         strategy=strategy,
-        plugins=[JoinedEnvironment()],
+        plugins=[JoinedEnvironment(world.rank)],
         callbacks=[callback],
         max_epochs=1,
         use_distributed_sampler=False,
@@ -119,7 +123,20 @@ def make_trainer(world: World, callback: LogAndCheckpoint, own_code: bool) -> Tr
 
 
 class JoinedEnvironment(LightningEnvironment):
-    """The processes have met already, and stay together for later stages. Lightning must start and end none."""
+    """The processes have met already, and stay together for later stages. Lightning must start and end none.
+
+    To Lightning each is a node with one device, since it may see no other.
+    """
+
+    def __init__(self, rank: int) -> None:
+        super().__init__()
+        self.rank = rank
+
+    def node_rank(self) -> int:
+        return self.rank
+
+    def local_rank(self) -> int:
+        return 0
 
     @property
     def creates_processes_externally(self) -> bool:

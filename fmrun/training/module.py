@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from lightning import LightningModule
+from lightning.pytorch.strategies import DDPStrategy
 from torch import nn
 
 from fmrun.flow.flow import Flow
@@ -21,7 +22,10 @@ from fmrun.training.budget import Budget
 from fmrun.training.ema import EMA
 from fmrun.training.graph import Losses, ReplayedStep
 from fmrun.training.optimizers import learning_rate, make_optimizers, restore, set_learning_rate
+from fmrun.training.saving import Taken, copied_to_main
+from fmrun.training.sharding import Outline, is_sharded, laid_out_as, load_weights, shard, whole
 from fmrun.vocabulary import Weighting
+from fmrun.world import World
 
 
 class FlowModule(LightningModule):
@@ -31,15 +35,20 @@ class FlowModule(LightningModule):
         settings: Optimization,
         weighting: Weighting,
         teacher: Flow | None,
+        world: World,
         objective: Objective | None = None,
     ) -> None:
-        """`objective` is trained in place of the one that the model is sampled by."""
+        """Takes over the model's network. `objective` is trained in place of the one that the model is sampled by."""
         super().__init__()
         self.automatic_optimization = False  # there are two optimisers, and micro-batches of unequal size
-        self.spec, self.settings = model.spec, settings
+        self.spec, self.settings, self.world = model.spec, settings, world
         self.budget = Budget(settings.steps, settings.minutes)
-        self.network = copy.deepcopy(model.network).train()
-        self.ema = EMA(self.network, settings.ema_power)
+        self.network, twin = model.network.train(), copy.deepcopy(model.network)
+        self.outline = Outline(twin) if settings.shards_over(world.size) else None
+        if self.outline:
+            shard(self.network, world)
+            shard(twin, world)
+        self.ema = EMA(self.network, twin, settings.ema_power)
 
         torch.manual_seed(derive(settings.seed, Purpose.OBJECTIVE))
         self.objective = objective or model.spec.build_objective()
@@ -58,7 +67,7 @@ class FlowModule(LightningModule):
         self.weights = list(self.parameters())
         # Lightning's `optimizers()` would wrap them, for the closures and the scaling that aren't used here.
         for_network, for_objective = (
-            make_optimizers(module, settings, model.device) for module in (self.network, self.objective_module)
+            make_optimizers(module, settings, world) for module in (self.network, self.objective_module)
         )
         self.own_optimizers = for_network + for_objective
         self.lr_factors = [1.0] * len(for_network) + [getattr(self.objective, "lr_factor", 1.0)] * len(for_objective)
@@ -116,12 +125,16 @@ class FlowModule(LightningModule):
         generator.manual_seed(derive(seed, Purpose.DROPOUT, step, self.global_rank))
 
     def gradient_sync(self, enabled: bool) -> AbstractContextManager[Any]:
-        strategy: Any = self.trainer.strategy
-        return nullcontext() if enabled or self.trainer.world_size == 1 else strategy.block_backward_sync()
+        """DDP can put it off. FSDP would have to keep whole gradients for that."""
+        strategy = self.trainer.strategy
+        return strategy.block_backward_sync() if isinstance(strategy, DDPStrategy) and not enabled else nullcontext()
 
     def float32_if_asked(self) -> AbstractContextManager[Any]:
         """A flow sees to its forward pass by itself. This covers the backward pass."""
         return nullcontext() if self.bfloat16_passes else exact_float32(self.device)
+
+    def configure_model(self) -> None:
+        """Lightning's FSDP strategy insists on this hook. The network is sharded already."""
 
     def configure_optimizers(self) -> list[torch.optim.Optimizer]:
         return self.own_optimizers
@@ -129,15 +142,27 @@ class FlowModule(LightningModule):
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         return batch.map(lambda value: value.to(device, non_blocking=True))
 
-    def keep_as_guide(self) -> None:
-        self.early = on_host(copy.deepcopy(self.ema.network.state_dict()))
+    def averaged_network(self) -> nn.Module:
+        """The EMA, which any one process can run."""
+        return self.outline.filled_from(self.ema.network) if self.outline else self.ema.network
 
-    def snapshot(self) -> Checkpoint:
+    def keep_as_guide(self, weights: Weights) -> None:
+        """On the host, unless it is sharded as the EMA is."""
+        own = self.ema.network.state_dict()
+        self.early = {
+            name: laid_out_as(own[name], whole(value)) if is_sharded(own[name]) else value.to("cpu", copy=True)
+            for name, value in weights.items()
+        }
+
+    def snapshot(self, training: dict[str, Any] | None = None) -> Taken:
         """All that sampling needs."""
+        weights, early, training = copied_to_main([self.ema.network.state_dict(), self.early, training], self.world)
         profile = Profile(self.budget.step, self.settings.ema_power)
-        return replace(Checkpoint.of(self.spec, self.ema.network.state_dict()), early=self.early, profile=profile)
+        return lambda: replace(
+            Checkpoint.of(self.spec, weights, training), early=early and on_host(early), profile=profile
+        )
 
-    def checkpoint(self) -> Checkpoint:
+    def checkpoint(self) -> Taken:
         training = {
             "step": self.budget.step,
             "seconds": self.budget.seconds,
@@ -148,16 +173,18 @@ class FlowModule(LightningModule):
             "objective": self.objective_module.state_dict(),
             "optimizers": [optimizer.state_dict() for optimizer in self.own_optimizers],
         }
-        return replace(self.snapshot(), training=training)
+        return self.snapshot(training)
 
     def restore(self, checkpoint: Checkpoint) -> None:
+        """All of it is copied, since its tensors map a file."""
         training: Any = checkpoint.training
         self.budget = replace(self.budget, step=training["step"], seconds=training["seconds"])
         self.first_loss = training["first_loss"]
         self.best_val_loss, self.validated = training.get("best_val_loss"), training.get("validated", 0)
-        self.early = copy.deepcopy(checkpoint.early)  # its tensors map a file
-        self.ema.network.load_state_dict(checkpoint.weights)
-        self.network.load_state_dict(training["weights"])
+        if checkpoint.early:
+            self.keep_as_guide(checkpoint.early)
+        load_weights(self.ema.network, checkpoint.weights)
+        load_weights(self.network, training["weights"])
         self.objective_module.load_state_dict(training.get("objective", {}))
         for optimizer, state in zip(self.own_optimizers, training["optimizers"], strict=True):
             restore(optimizer, state)

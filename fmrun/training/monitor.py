@@ -11,3 +11,4 @@ class Monitor(NamedTuple):
 
     every: int
     measure: Callable[[Model], dict[str, float]]
+    is_slow: bool = False  # if so the run is saved first, and a signal cuts it short

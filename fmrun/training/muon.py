@@ -9,8 +9,13 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from fmrun.hardware import CPU
+from fmrun.training.sharding import local, own_rows, whole
+from fmrun.world import World
+
 MOMENTUM, ITERATIONS = 0.95, 5
 SMALL_PRODUCT = 2e6  # multiply-adds, below which a call takes longer in bfloat16 than in float32
+WORTH_DIVIDING = 4e6  # multiply-adds of one product of a stack, below which sending it takes longer
 
 
 def orthogonalize(x: Tensor) -> Tensor:
@@ -30,17 +35,31 @@ def multiply_adds(parameters: Iterable[Tensor]) -> int:
 
 def as_matrix(tensor: Tensor) -> Tensor:
     """A view with the outputs as rows. The order of the columns doesn't matter, so memory's is kept."""
-    return (tensor if tensor.is_contiguous() else tensor.movedim(1, -1)).view(len(tensor), -1)
+    return (tensor if tensor.is_contiguous() else tensor.movedim(1, -1)).flatten(1)
+
+
+def is_tall(weight: Tensor) -> bool:
+    return len(weight) ** 2 > weight.numel()
+
+
+def turned(matrix: Tensor, weight: Tensor) -> Tensor:
+    """Transposed if the weight is tall, which takes it to a wide matrix and back."""
+    return matrix.T if is_tall(weight) else matrix
 
 
 class Muon(torch.optim.Optimizer):
     """Updates are scaled to the size of AdamW's (Liu et al., arXiv 2502.16982), so one rate serves both."""
 
     def __init__(
-        self, parameters: Iterable[Tensor], lr: float | Tensor, weight_decay: float, dtype: torch.dtype
+        self,
+        parameters: Iterable[Tensor],
+        lr: float | Tensor,
+        weight_decay: float,
+        dtype: torch.dtype,
+        world: World | None = None,
     ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay})
-        self.dtype = dtype
+        self.dtype, self.world = dtype, world or World(CPU)
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -55,14 +74,20 @@ class Muon(torch.optim.Optimizer):
         momenta = [self.state[parameter]["momentum"] for parameter in parameters]
         torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
         updates = torch._foreach_lerp(momenta, gradients, 1 - MOMENTUM)
-        torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_mul_([local(parameter) for parameter in parameters], 1 - group["lr"] * group["weight_decay"])
 
         by_shape = defaultdict(list)
         for parameter, update in zip(parameters, updates, strict=True):
-            pair = [as_matrix(parameter), as_matrix(update)]
-            pair = [matrix.T for matrix in pair] if len(pair[0]) > pair[0].shape[1] else pair
-            by_shape[pair[0].shape].append(pair)
+            by_shape[tuple(sorted((len(parameter), parameter.numel() // len(parameter))))].append((parameter, update))
         for (rows, columns), pairs in by_shape.items():
-            dtype = torch.float32 if rows * rows * columns < SMALL_PRODUCT else self.dtype
-            steps = orthogonalize(torch.stack([update.to(dtype) for _, update in pairs])).float()
-            torch._foreach_add_([matrix for matrix, _ in pairs], steps.mul_(-0.2 * columns**0.5 * group["lr"]).unbind())
+            product = rows * rows * columns
+            dtype = torch.float32 if product < SMALL_PRODUCT else self.dtype
+            stack = torch.stack([turned(as_matrix(whole(update.to(dtype))), weight) for weight, update in pairs])
+            divide = len(pairs) > 1 and len(pairs) * product >= WORTH_DIVIDING
+            steps = self.world.divided(orthogonalize, stack) if divide else orthogonalize(stack)
+            steps = steps.float().mul_(-0.2 * columns**0.5 * group["lr"])
+            weights = [weight for weight, _ in pairs]
+            torch._foreach_add_(
+                [as_matrix(local(weight)) for weight in weights],
+                [own_rows(weight, turned(step, weight)) for weight, step in zip(weights, steps, strict=True)],
+            )

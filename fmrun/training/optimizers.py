@@ -1,6 +1,5 @@
 """The optimisers, and their learning rate schedule."""
 
-import copy
 from typing import Any
 
 import torch
@@ -10,6 +9,8 @@ from torch.optim import AdamW, Optimizer
 from fmrun.hardware import native_bfloat16
 from fmrun.settings.shared import Optimization
 from fmrun.training.muon import Muon
+from fmrun.training.sharding import laid_out_as
+from fmrun.world import World
 
 # Layers that read the input or write the output aren't the hidden matrices that Muon is made for.
 OUTER_LAYERS = {"stem", "head", "gate", "conditioner", "conv_in", "conv_out", "time_embedding", "class_embedding"}
@@ -36,7 +37,7 @@ def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:
     return [weight for name, weight in named if weight.ndim >= 2 and OUTER_LAYERS.isdisjoint(name.split("."))]
 
 
-def make_optimizers(module: nn.Module, settings: Optimization, device: torch.device) -> list[Optimizer]:
+def make_optimizers(module: nn.Module, settings: Optimization, world: World) -> list[Optimizer]:
     """Muon or AdamW for the hidden matrices, and AdamW without weight decay for the rest."""
     assert settings.lr
     if not any(True for _ in module.parameters()):
@@ -44,6 +45,7 @@ def make_optimizers(module: nn.Module, settings: Optimization, device: torch.dev
     hidden = hidden_matrices(module)
     others = [parameter for parameter in module.parameters() if all(parameter is not each for each in hidden)]
     groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}]
+    device = world.device
     on_gpu = device.type == "cuda"
 
     def lr() -> Any:
@@ -53,7 +55,7 @@ def make_optimizers(module: nn.Module, settings: Optimization, device: torch.dev
     muon: list[Optimizer] = []
     if settings.optimizer == "muon" and hidden:
         dtype = torch.bfloat16 if native_bfloat16(device) and settings.precision != "float32" else torch.float32
-        muon.append(Muon(hidden, lr(), settings.weight_decay, dtype))
+        muon.append(Muon(hidden, lr(), settings.weight_decay, dtype, world))
     else:
         groups.append({"params": hidden, "weight_decay": settings.weight_decay})
     return [AdamW(groups, lr(), betas=(0.9, 0.99), fused=True, capturable=on_gpu), *muon]
@@ -61,9 +63,10 @@ def make_optimizers(module: nn.Module, settings: Optimization, device: torch.dev
 
 def restore(optimizer: Optimizer, stored: dict[str, Any]) -> None:
     """Only its moments: its settings depend on the device, which may have changed."""
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": copy.deepcopy(stored["state"])})  # these map a file
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     # Both optimisers walk a weight and its moments in memory order, so the two must have the same layout.
-    for parameter, state in optimizer.state.items():
-        for name, value in state.items():
-            if value.ndim and value.stride() != parameter.stride():
-                state[name] = torch.empty_like(parameter).copy_(value)
+    state = {
+        index: {name: laid_out_as(weights[index], x) if x.ndim else x.clone() for name, x in moments.items()}
+        for index, moments in stored["state"].items()
+    }
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": state})

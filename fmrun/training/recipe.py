@@ -22,7 +22,7 @@ Filled = TypeVar("Filled", bound=Optimization)
 SECONDS_TO_REPAY_COMPILING = {"cpu": 600, "cuda": 120}
 LARGE_NETWORK, MOST_FOR_MUON = 5e6, 0.18  # parameters, and a share of a step's arithmetic
 BYTES_PER_BATCH_VALUE = 24  # float32 x0, x1 and z, for this batch and the next
-BYTES_PER_PARAMETER = 24  # float32 weights as built and as trained, their EMA, gradients, and two moments
+BYTES_PER_PARAMETER = 24  # float32 weights, their EMA, its early snapshot, gradients, and two moments
 # A CPU is no faster on larger passes, and a fixed size gives the same model on any machine with the room.
 ACTIVATION_BYTES_ON_A_CPU = 2**30
 
@@ -40,6 +40,10 @@ def fill_settings(
     require(
         batch_size % world.size == 0,
         f"batch_size={batch_size} can't be split evenly over {world.size} devices. Use a multiple.",
+    )
+    require(
+        not (settings.shards_over(world.size) and any(getattr(model.objective, "state_dict", dict)())),
+        "shard=true can't divide an objective's own weights. Leave it out.",
     )
     needed = BYTES_PER_BATCH_VALUE * batch_size * math.prod(model.spec.shape)
     require_memory(needed, f"The examples of batch_size={batch_size:,}", "Lower it, or use smaller examples.")
@@ -71,7 +75,7 @@ def fitting_optimizer(model: Model, cond: Cond, batch_size: int) -> str:
 
 def repays_compiling(settings: Optimization, model: Model, world: World, share: float) -> bool:
     device = world.device
-    require(can_compile(device) or not settings.compile, "compile=true needs g++, and on a GPU Triton too.")
+    require(can_compile(device) or not settings.compile, "compile=true needs g++, Python.h, and Triton on a GPU.")
     if model.recipe.dense and device.type == "cpu":
         return False
     work = 3 * model.multiply_adds * (settings.batch_size or 0) * (settings.steps or 0)  # backwards costs double
@@ -83,6 +87,7 @@ def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_
     """The examples at a time whose activations fit in memory, or None if one device's whole batch does."""
     one, two = (saved_bytes(settings, model, {key: value[:n] for key, value in cond.items()}, n) for n in (1, 2))
     per_example, weights = passes * max(1, two - one), BYTES_PER_PARAMETER * model.parameters
+    weights //= settings.shards_over((settings.batch_size or 0) // batch_size) or 1
     least = min(settings.micro_batch or 1, batch_size)
     remedy = "Lower micro_batch." if least > 1 else "Use smaller examples, or a smaller network."
     require_memory(weights + least * per_example, f"Training on {least:,} at a time", remedy, model.device)

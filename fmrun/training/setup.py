@@ -19,11 +19,12 @@ from fmrun.settings.train import TrainSettings
 from fmrun.training.coupling_size import with_effective_coupling
 from fmrun.training.fine_tuning import take_weights
 from fmrun.training.preparation import Prepared, fitted, prepare_ends
-from fmrun.training.recipe import BYTES_PER_PARAMETER, fill_settings
+from fmrun.training.recipe import fill_settings
 from fmrun.training.stream import Stream
 from fmrun.world import World
 
 INHERITED_CONDITION = "init= has that condition, and condition=none drops it."
+BYTES_TO_BUILD = 8  # a parameter and its EMA, which are whole until they are sharded
 PLAIN: dict[str, Any] = {"augment": 0.0, "blend": False, "time": {"name": "uniform"}}
 
 
@@ -137,7 +138,7 @@ def new_model(spec: Spec, seed: int, world: World) -> Model:
     if "_target_" not in spec.architecture:  # a user's own network may need real tensors to be built
         count = sum(parameter.numel() for parameter in spec.build_network(empty=True).parameters())
         what = f"Training a network of {count:,} parameters"
-        require_memory(BYTES_PER_PARAMETER * count, what, "Choose a smaller one.", world.device)
+        require_memory(BYTES_TO_BUILD * count, what, "Choose a smaller one.", world.device)
     torch.manual_seed(seed)
     network = spec.build_network()
     resolved = spec.architecture | getattr(network, "options", {})

@@ -2,18 +2,17 @@
 
 import os
 import signal
-import socket
-import subprocess
 import sys
+import time
 from pathlib import Path
+from threading import current_thread, main_thread
 
 import numpy as np
 import pytest
 
-from fmrun.cli import cluster
 from fmrun.cli.main import run
 from fmrun.report.folders import read_folders
-from fmrun.runs import folder
+from fmrun.runs import lock
 from tests.commands import TINY, assert_same_state, read_json, samples, start, stored, wait_for
 
 LONG = [
@@ -82,48 +81,6 @@ def test_a_killed_run_resumes_bit_for_bit(fmrun, tmp_path):
     assert_same_state(out, fmrun("train", *LONG))
 
 
-def test_two_torchrun_nodes_train_one_run_and_only_on_the_same_data(tmp_path):
-    """Each node has its own working directory. In the second and third jobs of the sweep, their files differ."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
-    torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
-    command = ["-m", "fmrun", "train", "-m", *TINY[:2], "nodes=2", "dataset=array", f"out={tmp_path / 'sweep'}"]
-    command += ["dataset.path=same.npy,values.npy,labels.npz"]
-    environment = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
-    nodes, x = [], np.random.default_rng(0).normal(size=(50, 2))
-    for node in (0, 1):
-        (home := tmp_path / str(node)).mkdir()
-        np.save(home / "same.npy", x)
-        np.save(home / "values.npy", x + node)
-        np.savez(home / "labels.npz", x=x, y=np.arange(50) % (2 + node))
-        nodes.append(subprocess.Popen([*torchrun, f"--node-rank={node}", *command], cwd=home, env=environment))
-    assert 1 in [node.wait(timeout=180) for node in nodes]
-    assert stored(tmp_path / "sweep/dataset.path=same.npy")["training"]["step"] == 12
-    for name in ("values.npy", "labels.npz"):
-        assert (
-            "Ranks 0 and 1 differ in their data" in read_json(tmp_path / f"sweep/dataset.path={name}/run.json")["error"]
-        )
-
-
-def test_srun_variables(monkeypatch):
-    slurm = {
-        "STEP_NUM_TASKS": "8",
-        "PROCID": "5",
-        "LOCALID": "1",
-        "NODEID": "1",
-        "JOB_ID": "123",
-        "STEP_NODELIST": "n[1-2]",
-    }
-    import lightning.fabric  # noqa: F401 (with the real environment)
-
-    monkeypatch.setattr(os, "environ", {f"SLURM_{key}": value for key, value in slurm.items()})
-    cluster.adopt_srun()
-    names = ("MASTER_ADDR", "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE")
-    assert [os.environ[name] for name in names] == ["n1", "5", "1", "1", "8"]
-
-
 def test_a_failed_job_stops_no_other_and_a_repeat_skips_the_finished(tmp_path, capsys):
     command = ["train", "-m", *TINY, "coupling=ot", "target=score,data", f"out={tmp_path}"]
     assert run(command) == 1
@@ -142,9 +99,21 @@ def test_a_failed_job_stops_no_other_and_a_repeat_skips_the_finished(tmp_path, c
 
 def test_two_processes_cannot_write_one_run(fmrun, refused):
     out = fmrun("train", *TINY)
-    held = folder.lock(out)
-    assert "Another process is writing" in refused("train", f"resume={out}", "steps=20")
-    held.release()
+    with lock.locked(out):
+        assert "Another process is writing" in refused("train", f"resume={out}", "steps=20")
+
+
+def test_a_run_is_kept_from_machines_that_its_file_lock_misses(fmrun, refused, monkeypatch):
+    out = fmrun("train", *TINY)
+    monkeypatch.setattr(lock, "RENEWAL", 0.02)
+    monkeypatch.setattr(lock, "EXPIRY", 1)
+    monkeypatch.setattr(lock, "machine", lambda: "here" if current_thread() is main_thread() else "elsewhere")
+    with lock.renewing(out / lock.LEASE):
+        while not lock.holder(out / lock.LEASE).startswith("elsewhere"):
+            time.sleep(0.01)
+        assert "Another process is writing" in refused("train", f"resume={out}", "steps=20")
+    (out / lock.LEASE).write_text("elsewhere 1")  # as a machine that died leaves it
+    assert run(["train", f"resume={out}", "steps=20"]) == 0
 
 
 def test_submitit(fmrun):

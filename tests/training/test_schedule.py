@@ -1,3 +1,4 @@
+import copy
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +18,7 @@ def test_the_rate_rises_holds_and_falls():
 def test_the_average_weighs_each_step_by_a_power_of_time():
     """Step k of n gets the integral of t^power from k - 1 to k, normalised. The initial weights get nothing."""
     network = nn.Linear(2, 1, bias=False)
-    ema, expected = EMA(network, power=3), torch.zeros(1, 2)
+    ema, expected = EMA(network, copy.deepcopy(network), power=3), torch.zeros(1, 2)
     for k in range(1, 11):
         network.weight.data = torch.randn(1, 2)
         ema.update(k)

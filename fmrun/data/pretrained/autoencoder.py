@@ -1,6 +1,5 @@
 """A frozen autoencoder between pictures and latents (Rombach et al., 2022)."""
 
-from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -8,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fmrun.data.chunks import map_array, write_chunks
+from fmrun.data.chunks import map_array
 from fmrun.data.codecs import Pixels
 from fmrun.data.dataset import Dataset
 from fmrun.data.pretrained.hub import checksums, load_frozen, loading, locate, require_unchanged
+from fmrun.data.slow_arrays import cached_array
 from fmrun.errors import require
-from fmrun.files import cached, digest
-from fmrun.progress import Progress
+from fmrun.files import digest
 
 PIXELS_PER_PASS = {"cuda": 2**20, "cpu": 2**16}  # bounds the activations, which dwarf the pictures
 SIGNED = Pixels([127.5], [127.5])
@@ -78,15 +77,12 @@ class Autoencoder:
     def cached_latents(self, data: Dataset, device: torch.device) -> np.ndarray:
         """Of all the dataset's pictures, memory-mapped."""
 
-        def encode_all() -> Iterator[np.ndarray]:
-            step = pictures_per_pass(data.x.shape[1] * data.x.shape[2], device)
-            with Progress("Encoding pictures", len(data.x)) as progress:
-                for start in range(0, len(data.x), step):
-                    yield self.encode(torch.tensor(data.x[start : start + step], device=device)).cpu().numpy()
-                    progress.advance(step)
+        def encode(rows: range) -> np.ndarray:
+            return self.encode(torch.tensor(data.x[rows.start : rows.stop], device=device)).cpu().numpy()
 
         key = digest(data.fingerprint, self.checksums())
-        return map_array(cached(f"latents/{key}.npy", lambda draft: write_chunks(draft, encode_all())))
+        batch_size = pictures_per_pass(data.x.shape[1] * data.x.shape[2], device)
+        return map_array(cached_array(f"latents/{key}.npy", "Encoding pictures", len(data.x), batch_size, encode))
 
 
 def pictures_per_pass(pixels: int, device: torch.device) -> int:

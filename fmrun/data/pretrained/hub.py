@@ -1,6 +1,7 @@
 """Pretrained models, by Hugging Face name or from a folder: safetensors only, and never their own code."""
 
 import hashlib
+import os
 import re
 import warnings
 from collections.abc import Iterator, Mapping
@@ -67,6 +68,8 @@ def require_unchanged(model: str, expected: Mapping[str, str] | None) -> None:
 @contextmanager
 def loading(library: str, model: str, example: str) -> Iterator[Any]:
     """Yield `library` with its chatter off, and turn a failure to load `model` into a short message."""
+    # Or transformers would ask a remote service to convert a model that has no safetensors.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
     module = import_extra(library, "pretrained")
     logging = module.utils.logging
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from fmrun.data.chunks import map_array, write_chunks
 from fmrun.data.pretrained.hub import checksums, load_frozen, loading, locate
+from fmrun.data.slow_arrays import cached_array
 from fmrun.errors import require
 from fmrun.files import cached, digest
-from fmrun.progress import Progress
 
 CAPTIONS_PER_PASS = 64
 
@@ -102,18 +102,15 @@ def embed_captions(
         for batch in batches:
             yield np.array([len(ids) for ids in encoder().tokenize(batch)])
 
-    def encode_all() -> Iterator[np.ndarray]:
-        with Progress("Encoding captions", len(distinct)) as progress:
-            for batch in batches:
-                encoded = encoder()(batch)
-                tokens = encoded["text"][encoded["mask"]].half()
-                require(tokens.isfinite().all(), f"'{model}' gives values beyond float16. Use another encoder.")
-                yield tokens.cpu().numpy()
-                progress.advance(len(batch))
+    def encode(numbers: range) -> np.ndarray:
+        encoded = encoder()(distinct[numbers.start : numbers.stop])
+        tokens = encoded["text"][encoded["mask"]].half()
+        require(tokens.isfinite().all(), f"'{model}' gives values beyond float16. Use another encoder.")
+        return tokens.cpu().numpy()
 
     # Counting comes first, so that a long caption is refused before the slow part.
     lengths = np.load(cached(f"text/{key}-lengths.npy", lambda to: write_chunks(to, count_tokens())))
-    tokens = map_array(cached(f"text/{key}.npy", lambda to: write_chunks(to, encode_all())))
+    tokens = map_array(cached_array(f"text/{key}.npy", "Encoding captions", len(distinct), CAPTIONS_PER_PASS, encode))
     index = {caption: number for number, caption in enumerate(distinct)}
     rows = np.array([index[caption] for caption in captions])
     return Embeddings(tokens, (lengths.cumsum() - lengths)[rows], lengths[rows], int(lengths.max()))
