@@ -34,6 +34,7 @@ bench: .venv/.installed-dev bench-tables
 	$(BIN)/python -m benchmarks.coupling $(COLOUR)
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.optimizer
+	$(BIN)/python -m benchmarks.ranks scaling memory
 	$(BIN)/python -m benchmarks.points
 	$(BIN)/python -m benchmarks.sampling $(FASHION)
 	$(BIN)/python -m benchmarks.race fashion_mnist "$(FASHION)"
@@ -66,6 +67,7 @@ gpu-check: .venv/.installed-dev
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
 	FMRUN_TEST_GPU=1 $(BIN)/pytest -n 3 tests/test_gpu.py
 	$(BIN)/python -m benchmarks.training cifar dit-b
+	$(BIN)/python -m benchmarks.ranks host
 
 # The experiments of docs/results.md, each on a core of its own. After an interruption, this continues them.
 JOBS ?= 2

@@ -6,14 +6,15 @@ import sys
 import time
 from pathlib import Path
 from threading import current_thread, main_thread
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from fmrun.cli.main import run
 from fmrun.report.folders import read_folders
-from fmrun.runs import lock
-from tests.commands import TINY, assert_same_state, read_json, samples, start, stored, wait_for
+from fmrun.runs import lock, tracking
+from tests.commands import TINY, assert_same_state, at_step, read_json, samples, start, stored, wait_for
 
 LONG = [
     "steps=400",
@@ -129,6 +130,15 @@ def test_optuna(fmrun):
     sweep = fmrun("train", "-m", *TINY, *search)
     best = min(read_json(sweep / name / "run.json")["objective"] for name in runs_in(sweep))
     assert f"best_value: {best}" in (sweep / "optimization_results.yaml").read_text()
+
+
+def test_a_signal_is_no_failure_to_wandb(monkeypatch, tmp_path):
+    codes = []
+    monkeypatch.setattr(tracking, "start_run", lambda job: Mock(finish=lambda exit_code: codes.append(exit_code)))
+    assert run(["train", *TINY, "logger=wandb", "lr=1e9", f"out={tmp_path / 'diverged'}"]) == 1
+    at_step(monkeypatch, 3, lambda ema: signal.raise_signal(signal.SIGINT))
+    assert run(["train", *TINY, "logger=wandb", f"out={tmp_path / 'stopped'}"]) == 130
+    assert codes == [1, 0]
 
 
 def test_wandb_has_a_run_per_job_and_keeps_it_on_resuming(fmrun, monkeypatch, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from fmrun.data.assembly import assemble
-from fmrun.data.pretrained import text
+from fmrun.data.pretrained import hub, text
 from fmrun.data.pretrained.text import TextEncoder, embed_captions
 from fmrun.errors import UserError
 from fmrun.modalities.latents import Latents
@@ -51,6 +51,22 @@ def test_other_families_of_encoder(tmp_path, family):
     config = getattr(transformers, f"{family}Config")(**options)
     transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
     check_text(str(tmp_path))
+
+
+def test_no_service_is_asked_to_convert_a_model(tiny_text_encoder, monkeypatch):
+    """A model on the hub that has a config, and no safetensors."""
+    import transformers
+    from transformers import modeling_utils
+
+    asked, config = [], transformers.AutoConfig.from_pretrained(tiny_text_encoder)
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    monkeypatch.setattr(modeling_utils, "cached_file", lambda *_, **__: None)
+    monkeypatch.setattr(modeling_utils, "maybe_load_adapters", lambda name, *_, **__: (None, name, {}))
+    monkeypatch.setattr(modeling_utils, "is_offline_mode", lambda: False)
+    monkeypatch.setattr(modeling_utils, "auto_conversion", lambda *given, **_: asked.append(given))
+    with pytest.raises(UserError, match="safetensors"), hub.loading("transformers", "some/model", "another"):
+        hub.load_frozen(transformers.T5EncoderModel, "some/model", config=config, local_files_only=True)
+    assert not asked
 
 
 def test_long_text_is_cut_only_on_request(tiny_text_encoder):
