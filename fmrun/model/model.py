@@ -90,7 +90,7 @@ class Model:
     def reloaded(self, run: Path, file: Path = LAST) -> "Model":
         """This model with the weights that a run stored. Only tensors are taken, so the file needs no trust."""
         checkpoint = Checkpoint.load(run / file, trust=True)
-        network = copy.deepcopy(self.network).eval()
+        network = copy.deepcopy(self.network).to(self.device).eval()  # Lightning leaves a trained one on the host
         network.load_state_dict(checkpoint.weights)
         return replace(self, network=network, id=checkpoint.id, path=run / file, early=checkpoint.early)
 
