@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-GridName = Literal["uniform", "logsnr"]
+GridName = Literal["uniform", "logsnr", "diffusers"]
 Penalty = Literal["squared", "huber"]
 Precision = Literal["auto", "float32", "bfloat16"]
 Weighting = Literal["target", "unit", "velocity", "min_snr"]

@@ -6,8 +6,15 @@ from pathlib import Path
 import pytest
 import torch
 
+TINY_AUTOENCODER = {
+    "down_block_types": ("DownEncoderBlock2D",) * 2,
+    "up_block_types": ("UpDecoderBlock2D",) * 2,
+    "block_out_channels": (8, 8),
+    "norm_num_groups": 4,
+}
 
-def save_tokenizer(folder: Path) -> int:
+
+def save_tokenizer(folder: Path, **options) -> int:
     """Save a tokenizer with a token for each printable character, and return how many tokens it has."""
     from tokenizers import Tokenizer, models, processors
     from transformers import PreTrainedTokenizerFast
@@ -16,7 +23,7 @@ def save_tokenizer(folder: Path) -> int:
     tokenizer = Tokenizer(models.BPE(vocabulary, [], unk_token="<unk>"))
     tokenizer.post_processor = processors.TemplateProcessing("$A </s>", special_tokens=[("</s>", 1)])
     PreTrainedTokenizerFast(
-        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="</s>", unk_token="<unk>"
+        tokenizer_object=tokenizer, pad_token="<pad>", eos_token="</s>", unk_token="<unk>", **options
     ).save_pretrained(folder)
     return len(vocabulary)
 
@@ -42,12 +49,7 @@ def tiny_autoencoder(tmp_path_factory) -> Path:
     folder = tmp_path_factory.mktemp("autoencoder")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        AutoencoderKL(
-            down_block_types=("DownEncoderBlock2D",) * 2,
-            up_block_types=("UpDecoderBlock2D",) * 2,
-            block_out_channels=(8, 8),
-            norm_num_groups=4,
-        ).save_pretrained(folder)
+        AutoencoderKL(**TINY_AUTOENCODER).save_pretrained(folder)
     return folder
 
 
@@ -85,4 +87,36 @@ def tiny_dinov2(tmp_path_factory) -> Path:
 
     folder = tmp_path_factory.mktemp("dinov2")
     Dinov2Model(Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6)).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_sd3(tmp_path_factory) -> Path:
+    """A Stable Diffusion 3 pipeline for 16x16 pictures, with 3.5's extra attention. Its CLIPs read 12 characters."""
+    import diffusers
+    import transformers
+
+    folder, parts = tmp_path_factory.mktemp("sd3"), {}
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        for suffix, width in ("", 4), ("_2", 8), ("_3", 16):
+            size = save_tokenizer(folder / f"tokenizer{suffix}", model_max_length=12)
+            parts[f"tokenizer{suffix}"] = transformers.AutoTokenizer.from_pretrained(folder / f"tokenizer{suffix}")
+            if suffix == "_3":
+                config = transformers.T5Config(vocab_size=size, d_model=16, d_kv=8, d_ff=8, num_layers=1, num_heads=2)
+                parts["text_encoder_3"] = transformers.T5EncoderModel(config)
+            else:
+                sizes = {"hidden_size": width, "projection_dim": width, "intermediate_size": 8, "num_hidden_layers": 2}
+                tokens = {"vocab_size": size, "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": 1}
+                config = transformers.CLIPTextConfig(num_attention_heads=2, **sizes, **tokens)
+                parts[f"text_encoder{suffix}"] = transformers.CLIPTextModelWithProjection(config)
+        parts["transformer"] = diffusers.SD3Transformer2DModel(
+            **{"sample_size": 8, "pos_embed_max_size": 6, "in_channels": 4, "out_channels": 4, "num_layers": 2},
+            **{"attention_head_dim": 8, "num_attention_heads": 2, "caption_projection_dim": 16},
+            **{"joint_attention_dim": 16, "pooled_projection_dim": 12},
+            **{"dual_attention_layers": (0,), "qk_norm": "rms_norm"},
+        )
+        parts["vae"] = diffusers.AutoencoderKL(**TINY_AUTOENCODER, scaling_factor=1.5, shift_factor=0.06)
+    scheduler = diffusers.FlowMatchEulerDiscreteScheduler(shift=3.0)
+    diffusers.StableDiffusion3Pipeline(scheduler=scheduler, **parts).save_pretrained(folder)
     return folder

@@ -27,13 +27,14 @@ RUNS = {
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, tiny_dinov2, seeded_inception):
+def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, tiny_dinov2, tiny_sd3, seeded_inception):
     """A folder with the files that the manual names, and small models under the names of published ones."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setattr(dinov2, "_download", lambda name: tiny_dinov2)
     links = {"photos": pictures, "FILE": seeded_inception[1], "google-t5/t5-small": tiny_text_encoder}
-    for name, target in (links | {"stabilityai/sd-vae-ft-mse": tiny_autoencoder}).items():
+    links |= {"stabilityai/sd-vae-ft-mse": tiny_autoencoder, "stabilityai/stable-diffusion-3.5-medium": tiny_sd3}
+    for name, target in links.items():
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).symlink_to(target)
     tiny_pipeline("google/ddpm-cifar10-32")

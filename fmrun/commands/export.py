@@ -7,8 +7,10 @@ from pathlib import Path
 
 from fmrun.conditions import Request
 from fmrun.errors import require
+from fmrun.exchange.kinds import exporter
 from fmrun.model.checkpoint import Checkpoint
 from fmrun.model.fitted import SOLVERS
+from fmrun.model.frozen import as_stored
 from fmrun.model.model import Model
 from fmrun.model.parts import is_model_folder, with_parts_copied
 from fmrun.model.spec import Spec
@@ -33,7 +35,7 @@ class Export(Stage):
             dataset=public(spec.dataset),
             source=spec.source and spec.source | {"dataset": public(spec.source["dataset"])},
         )
-        for key, value in flatten(asdict(self.spec)):
+        for key, value in flatten(asdict(replace(self.spec, frozen=as_stored(spec.frozen)))):
             is_private = isinstance(value, str) and Path(value).is_absolute() and not is_model_folder(value)
             require(
                 not is_private, f"An export would reveal {key}={value}. A condition can list that key in `private`."
@@ -79,4 +81,16 @@ def public(dataset: Options | None) -> Options | None:
     return dataset | {"path": None} if "path" in dataset else dataset
 
 
-plan = Export
+class ExportForDiffusers(Stage):
+    def __init__(self, settings: ExportSettings, context: Context) -> None:
+        self.settings, self.world, self.outcome = settings, context.world, context.given
+        self.input, self.exporter = context.given.id, exporter(context.given)
+
+    def run(self, out: Path, tracker: Tracker) -> Result:
+        self.world.once(lambda: self.exporter.write(out))
+        self.world.say(f"{shown(out / 'README.md')} shows how to use it in diffusers.")
+        return Result()
+
+
+def plan(settings: ExportSettings, context: Context) -> Stage:
+    return (ExportForDiffusers if settings.format == "diffusers" else Export)(settings, context)

@@ -9,9 +9,11 @@ from fmrun.data.chunks import checksum
 from fmrun.evaluation.monitors import monitors
 from fmrun.files import digest
 from fmrun.model.checkpoint import LAST, Checkpoint
+from fmrun.model.frozen import beside, write_frozen
 from fmrun.model.model import Model
 from fmrun.model.preview import glimpse, preview
 from fmrun.model.trust import code_named_in
+from fmrun.nets.frozen import frozen_weights
 from fmrun.runs.folder import suggest
 from fmrun.runs.solving import suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
@@ -38,8 +40,9 @@ class Train(Stage):
         if parent and not context.job.shared.resume:
             settings = inherited(settings, parent, [key.lstrip("+") for key in context.job.typed])
         model, self.stream, self.settings = set_up(settings, self.world, earlier, parent)
-        spec, will_have_guide = model.spec, self.settings.steps != 1 and model.spec.defaults != 1
-        self.outcome = replace(model, early=model.network.state_dict() if will_have_guide else None)
+        spec = replace(model.spec, frozen=beside(model.spec.frozen, last))
+        will_have_guide = self.settings.steps != 1 and model.spec.defaults != 1
+        self.outcome = replace(model, spec=spec, early=model.network.state_dict() if will_have_guide else None)
         self.input = digest(spec.fingerprint, spec.source and spec.source["fingerprint"], *filter(None, [spec.parent]))
         if any(code_named_in(spec.condition)):  # it may read files that no fingerprint covers
             values = self.stream.conditions(self.outcome.data.shuffled()[:CHECKED_CONDITIONS], torch.device("cpu"))
@@ -50,6 +53,7 @@ class Train(Stage):
         from fmrun.training.fit import fit  # Lightning takes seconds to import, so mistakes are found first
 
         self.world.say(self.announcement())
+        self.world.once(lambda: write_frozen(self.outcome.spec.frozen, frozen_weights(self.outcome.network)))
         steering = Steering(held_out_batches(self.stream, self.outcome.data.test), glimpse)
         settings, curves = self.settings, out / "metrics.csv"
         model = fit(
@@ -76,8 +80,9 @@ class Train(Stage):
     def announcement(self) -> str:
         settings, world, stream = self.settings, self.world, self.stream
         budget = f"{settings.steps} steps" if settings.steps else f"{settings.minutes:g} min"
+        share = f"{self.outcome.trained_parameters:,} of " if settings.lora else ""
         text = (
-            f"Training {settings.architecture['name']} ({self.outcome.parameters:,} parameters) on "
+            f"Training {settings.architecture['name']} ({share}{self.outcome.parameters:,} parameters) on "
             f"{len(stream.data.rows):,} examples for {budget}, on {world.size} x {world.device.type}"
         )
         if settings.micro_batch:

@@ -41,27 +41,22 @@ class Text(Condition):
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         values = self.of_examples(data, device)
-        captions = (values.names[row] for row in data.shuffled()[: 64 * EXAMPLE_PROMPTS])
         return {
             "encoder": locate(self.encoder),
             "width": values.lookup(data.train[:1])["text"].shape[-1],
-            "prompts": list(dict.fromkeys(captions))[:EXAMPLE_PROMPTS],
+            "prompts": example_prompts(data),
             "sha256": checksums(self.encoder),
         }
 
     def of_examples(self, data: Dataset, device: torch.device) -> Values:
-        if data.captions is None:
-            raise UserError(
-                "condition=text needs captions: dataset=folder with .txt files, metadata.csv or metadata.jsonl."
-            )
+        captions = captions_of(data)
         require_unchanged(self.encoder, self.sha256)  # before the slow part, and again if that has downloaded it
-        embeddings = embed_captions(data.captions, self.encoder, self.max_tokens, device, self.truncate)
+        embeddings = embed_captions(captions, self.encoder, self.max_tokens, device, self.truncate)
         require_unchanged(self.encoder, self.sha256)
-        return Values(np.asarray, embeddings.take, data.captions)
+        return Values(np.asarray, embeddings.take, captions)
 
     def requested(self, request: Request, device: torch.device) -> Values:
-        texts = list(request.prompt or self.prompts)
-        require(texts, "This model draws from text. Give prompt=... or prompts=FILE.")
+        texts = asked_prompts(request, self.prompts)
         encoder = TextEncoder(self.encoder, self.max_tokens, device, self.truncate)
         require_unchanged(self.encoder, self.sha256)
         encoder.tokenize(texts)
@@ -82,3 +77,22 @@ class Text(Condition):
 
     def obedience(self) -> PromptMatch:
         return PromptMatch()
+
+
+def captions_of(data: Dataset) -> Sequence[str]:
+    if data.captions is None:
+        raise UserError(
+            "condition=text needs captions: dataset=folder with .txt files, metadata.csv or metadata.jsonl."
+        )
+    return data.captions
+
+
+def example_prompts(data: Dataset) -> list[str]:
+    captions = captions_of(data)
+    return list(dict.fromkeys(captions[row] for row in data.shuffled()[: 64 * EXAMPLE_PROMPTS]))[:EXAMPLE_PROMPTS]
+
+
+def asked_prompts(request: Request, examples: Sequence[str]) -> list[str]:
+    texts = list(request.prompt or examples)
+    require(texts, "This model draws from text. Give prompt=... or prompts=FILE.")
+    return texts

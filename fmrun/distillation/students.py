@@ -10,6 +10,7 @@ from fmrun.flow.flow import Flow
 from fmrun.flow.guidance import UNGUIDED, Guide
 from fmrun.flow.straighten import on_linear_path
 from fmrun.model.model import Model
+from fmrun.nets.frozen import frozen_weights
 from fmrun.objectives.distribution_matching import DistributionMatching, Learner
 from fmrun.seeds import Purpose, derive
 from fmrun.settings.distill import DistillSettings
@@ -22,9 +23,10 @@ def first_student(teacher: Model, settings: DistillSettings) -> Model:
     spec = teacher.spec.student(settings.guidance, objective)
     spec = replace(spec, two_times=spec.two_times or is_flow_map)
     torch.manual_seed(derive(settings.seed, Purpose.OBJECTIVE))
-    network = spec.build_network()
-    network.load_state_dict(network.state_dict() | teacher.network.state_dict())
-    return replace(teacher.with_spec(spec), network=without_dropout(network).to(teacher.device).eval())
+    student = teacher.with_spec(spec)
+    network = spec.build_network(frozen=frozen_weights(teacher.network))
+    network.load_state_dict(network.state_dict() | student.network.state_dict())
+    return replace(student, network=without_dropout(network).to(teacher.device).eval())
 
 
 def guided_flow(teacher: Model, guide: Guide, settings: DistillSettings) -> Flow:
@@ -37,7 +39,7 @@ def distribution_matching(teacher: Model, guide: Guide, settings: DistillSetting
     """The objective, and the flow that it matches."""
 
     def learner() -> Learner:
-        network = without_dropout(copy.deepcopy(teacher.network)).requires_grad_()
+        network = without_dropout(copy.deepcopy(teacher.with_spec(teacher.spec.student()).network)).requires_grad_()
         return Learner(network, guided_flow(replace(teacher, network=network), UNGUIDED, settings))
 
     learning = learner() if settings.use_data else None

@@ -3,13 +3,14 @@
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.flow import Cond, Flow
-from fmrun.flow.grids import logsnr_grid, shifted_grid
+from fmrun.flow.grids import diffusers_grid, logsnr_grid, shifted_grid
 from fmrun.flow.solvers import EulerMaruyama, Field, Fitted, Solver, States
 from fmrun.flow.straighten import Straightened, linear_scale, linear_time
 from fmrun.flow.targets import Point
@@ -94,8 +95,12 @@ class Sampler:
             require(not straighten, "solver=sde works on the model's own path. Leave out straighten=true.")
         if straighten or grid == "logsnr":
             flow.require_conversions("straighten=true" if straighten else "grid=logsnr")
-        times = logsnr_grid(flow.interpolant, steps, shift) if grid == "logsnr" else shifted_grid(steps, shift)
-        return cls(solver, times, straighten)
+        grids: dict[GridName, Callable[[int, float], Tensor]] = {
+            "uniform": shifted_grid,
+            "logsnr": partial(logsnr_grid, flow.interpolant),
+            "diffusers": diffusers_grid,
+        }
+        return cls(solver, grids[grid](steps, shift), straighten)
 
     @property
     def is_fitted(self) -> bool:

@@ -1,6 +1,5 @@
 """Stored models: checkpoints and exports. Both hold only tensors and plain values."""
 
-import hashlib
 import os
 import zipfile
 from dataclasses import asdict, dataclass
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from fmrun.errors import UserError, require
 from fmrun.files import atomic, digest, read_json, write_json
+from fmrun.model.frozen import as_stored, beside, keep_beside, weights_checksum
 from fmrun.model.migrations import spec_from_format_1
 from fmrun.model.parts import with_parts_beside
 from fmrun.model.spec import Spec
@@ -42,17 +42,18 @@ class Checkpoint:
 
     @classmethod
     def of(cls, spec: Spec, weights: Weights, training: dict[str, Any] | None = None) -> "Checkpoint":
-        weights, hasher = on_host(weights), hashlib.sha256()
-        for value in weights.values():
-            hasher.update(value.flatten().view(torch.uint8).numpy().data)
-        return cls(spec, weights, digest(hasher.hexdigest(), spec.interpolant, spec.target), training)
+        weights = on_host(weights)
+        frozen = [spec.frozen.get("id") or spec.frozen["sha256"]] if spec.frozen else []
+        return cls(spec, weights, digest(weights_checksum(weights), spec.interpolant, spec.target, *frozen), training)
 
     @property
     def header(self) -> dict[str, Any]:
-        return {"fmrun_format": FORMAT, "id": self.id, "spec": asdict(self.spec)}
+        spec = asdict(self.spec) | {"frozen": as_stored(self.spec.frozen)}
+        return {"fmrun_format": FORMAT, "id": self.id, "spec": spec}
 
     def save(self, path: Path) -> None:
         extras = {"training": self.training, "early": self.early, "profile": self.profile and list(self.profile)}
+        keep_beside(self.spec.frozen, path)
         with atomic(path) as draft, draft.open("wb") as file:
             try:
                 torch.save({**self.header, "ema": self.weights, **extras}, file)
@@ -64,6 +65,7 @@ class Checkpoint:
         from safetensors.torch import save
 
         write_json(folder / "config.json", self.header)
+        keep_beside(self.spec.frozen, folder / EXPORTED)
         for name, weights in (EXPORTED_GUIDE, self.early), (EXPORTED, self.weights):
             if weights:
                 with atomic(folder / name) as draft:
@@ -82,9 +84,10 @@ class Checkpoint:
         try:
             spec = spec_from_format_1(stored["spec"]) if stored["fmrun_format"] == 1 else stored["spec"]
             spec = with_parts_beside(spec, path) if path.suffix == ".safetensors" else spec
+            spec = spec | {"frozen": beside(spec.get("frozen"), path)}
             extras = stored.get("training"), stored.get("early"), stored.get("profile") and Profile(*stored["profile"])
             checkpoint = cls(Spec(**spec), stored["ema"], stored["id"], *extras)
-        except (KeyError, TypeError) as error:
+        except (KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{path} is damaged: {error}.") from None
         require(str(checkpoint.id).isalnum(), f"{path} is damaged: its id is {checkpoint.id!r}.")
         return checkpoint

@@ -32,6 +32,7 @@ from fmrun.model.interpolation import USUAL_STEPS, End, interpolating
 from fmrun.model.pipeline import Pipeline
 from fmrun.model.spec import Spec, require_alike
 from fmrun.model.starts import StartingPoints, shuffled_source
+from fmrun.nets.frozen import frozen_weights, merged_weights
 from fmrun.nets.recipe import Recipe, recipe_of
 from fmrun.objectives import Objective
 from fmrun.options import build
@@ -95,7 +96,12 @@ class Model:
         return replace(self, network=network, id=checkpoint.id, path=run / file, early=checkpoint.early)
 
     def with_spec(self, spec: Spec) -> "Model":
-        return replace(self, spec=spec, path=None, early=None)
+        network = self.network
+        if self.spec.frozen and not spec.frozen:
+            network = spec.build_network()
+            network.load_state_dict(merged_weights(self.network), strict=False, assign=True)
+            network.to(self.device).eval()
+        return replace(self, spec=spec, network=network, path=None, early=None)
 
     @property
     def run_folder(self) -> Path:
@@ -155,6 +161,10 @@ class Model:
 
     @cached_property
     def parameters(self) -> int:
+        return self.trained_parameters + sum(weight.numel() for weight in frozen_weights(self.network).values())
+
+    @cached_property
+    def trained_parameters(self) -> int:
         return sum(parameter.numel() for parameter in self.network.parameters())
 
     @property

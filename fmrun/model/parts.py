@@ -9,6 +9,7 @@ from fmrun.files import atomic, read_json, write_json
 
 PARTS = "parts"
 BESIDE = f"./{PARTS}/"
+SIGNS_OF_A_MODEL = ("*.safetensors", "tokenizer_config.json")
 
 
 def with_parts_copied(options: Any, export: Path) -> Any:
@@ -19,15 +20,16 @@ def with_parts_copied(options: Any, export: Path) -> Any:
     for key, value in options.items():
         if isinstance(value, str) and is_model_folder(value):
             require_unchanged(value, options.get("sha256"))
-            copy_model(Path(value), export / PARTS / key)
-            copied[key] = BESIDE + key
+            name = Path(value).name if key == "part" else key  # a pipeline has several
+            copy_model(Path(value), export / PARTS / name)
+            copied[key] = BESIDE + name
             if "sha256" in options:
-                copied["sha256"] = checksums(str(export / PARTS / key))
+                copied["sha256"] = checksums(str(export / PARTS / name))
     return copied
 
 
 def is_model_folder(text: str) -> bool:
-    return Path(text).is_absolute() and any(Path(text).glob("*.safetensors"))
+    return Path(text).is_absolute() and any(any(Path(text).glob(sign)) for sign in SIGNS_OF_A_MODEL)
 
 
 def copy_model(folder: Path, destination: Path) -> None:

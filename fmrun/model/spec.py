@@ -1,11 +1,12 @@
 """Everything about a model but its weights, as plain values."""
 
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from fmrun.conditions import Condition
 from fmrun.errors import require
@@ -14,7 +15,9 @@ from fmrun.flow.flow import Flow, Network
 from fmrun.flow.straighten import Straightened
 from fmrun.flow.targets import Target
 from fmrun.modalities import Modality
+from fmrun.model.frozen import read_frozen
 from fmrun.nets.channels import WithChannels
+from fmrun.nets.frozen import Frozen
 from fmrun.objectives import Objective
 from fmrun.options import Options, build
 
@@ -44,6 +47,8 @@ class Spec:
     two_times: bool = False  # whether the network is a flow map's
     defaults: int = 2  # the format whose training defaults a run began under, and goes on under
     parent: str | None = None  # the id of the model that it was fine-tuned from
+    frozen: Options | None = None  # where the weights are that it neither trains nor holds in its checkpoints
+    lora: int | None = None  # the rank of its adapters on those
     # Only a student has these.
     generation: int = 0  # how many teachers came before it
     base: Options | None = None  # its first teacher's path, in whose terms the network still works
@@ -59,8 +64,8 @@ class Spec:
         """The earliest time, on the linear path, at which a student can rely on it."""
         return NOISE_PREDICTOR_FLOOR if self.predicts_raw_noise else 0.0
 
-    def build_network(self, empty: bool = False) -> nn.Module:
-        """An `empty` one has weights with shapes but no memory."""
+    def build_network(self, empty: bool = False, frozen: Mapping[str, Tensor] | None = None) -> nn.Module:
+        """An `empty` one has weights with shapes but no memory. `frozen` weights that are at hand needn't be read."""
         inputs = {"classes": 0, "text_width": 0} | self.build_condition().inputs
         inputs |= {"augmentation_width": self.augmentation_width} if self.augmentation_width else {}
         inputs |= {"two_times": True} if self.two_times else {}
@@ -69,7 +74,13 @@ class Spec:
         shape = (self.shape[0] + channels, *self.shape[1:])
         with torch.device("meta") if empty else nullcontext():
             network = build("architecture", self.architecture, None, shape=shape, outputs=heads, **inputs)
-        return WithChannels(network, channels) if channels else network
+        network = WithChannels(network, channels) if channels else network
+        return Frozen(network, frozen or read_frozen(self.frozen), self.lora) if self.frozen else network
+
+    @property
+    def unfrozen(self) -> "Spec":
+        """Of the plain network, all of whose weights are trained."""
+        return replace(self, frozen=None, lora=None)
 
     @property
     def stored_dataset(self) -> Options:
@@ -97,8 +108,9 @@ class Spec:
     def student(self, guidance: float = 1.0, objective: Options = FLOW_MATCHING) -> "Spec":
         """The same weights as a velocity on the linear path, to be trained on stored pairs."""
         baked = guidance if self.baked_guidance is None else self.baked_guidance * guidance
+        trained = self if self.lora else self.unfrozen  # a student trains its teacher's adapters, or else all
         student = replace(
-            self, gaussian=False, objective=objective, baked_guidance=baked, generation=self.generation + 1
+            trained, gaussian=False, objective=objective, baked_guidance=baked, generation=self.generation + 1
         )
         if self.interpolant == LINEAR and self.target == "velocity":
             return student

@@ -74,6 +74,8 @@ class Stream(nn.Module):
     A `read_only` stream offers keys and values but is not updated, so it has no weights for that.
     """
 
+    lora_layers = ("projection", "expand", "contract")  # by name, which takes in the stem and the head
+
     def __init__(self, width: int, heads: int, activation: str, dropout: float, read_only: bool = False) -> None:
         super().__init__()
         self.width, self.read_only = width, read_only

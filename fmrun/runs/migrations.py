@@ -14,7 +14,7 @@ def current_config(stored: dict[str, Any]) -> dict[str, Any]:
     if "trajectory" in config:
         config = {"interpolate": None, "images": False} | config
     if "interpolant" in config:
-        config = {"init": None, "augment": 0.0, "blend": False} | config
+        config = {"init": None, "lora": None, "augment": 0.0, "blend": False} | config
         config.setdefault("shard", False)
     if "interpolant" in config and "objective" not in config:
         config["objective"] = {"name": "flow_matching"}

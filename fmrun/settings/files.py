@@ -1,5 +1,7 @@
 """The settings of the commands that only turn files into others."""
 
+from typing import Literal
+
 from fmrun.options import REQUIRED
 from fmrun.settings.base import CommandSettings, File, setting
 
@@ -14,7 +16,7 @@ class ReportSettings(CommandSettings):
 
 
 class ImportSettings(CommandSettings):
-    """Convert a diffusers DDPM into a flow.
+    """Convert a diffusers DDPM or Stable Diffusion 3 into a flow.
 
     fmrun import model=google/ddpm-cifar10-32
     fmrun import model=FOLDER dataset=cifar10 then=[eval]
@@ -23,13 +25,14 @@ class ImportSettings(CommandSettings):
     takes = ("resume", "then", "dataset")
     makes_model = True
 
-    model: str = setting(REQUIRED, "a diffusers DDPM, by Hugging Face name or folder")
+    model: str = setting(REQUIRED, "a diffusers pipeline, by Hugging Face name or folder")
 
 
 class ExportSettings(CommandSettings):
     """Write a model as safetensors, for sharing.
 
     fmrun export ckpt=RUN out=my-model
+    fmrun export ckpt=RUN format=diffusers
     """
 
     takes = (
@@ -37,3 +40,7 @@ class ExportSettings(CommandSettings):
         "ema_length",
     )
     chainable = shareable = True
+
+    format: Literal["fmrun", "diffusers"] | None = setting(
+        None, "diffusers, for Stable Diffusion 3, its adapters and architecture=diffusers; null is fmrun's own"
+    )

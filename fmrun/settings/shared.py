@@ -37,7 +37,7 @@ class Guiding(Computing):
 
 class Solving(Guiding):
     solver: Annotated[Options, Group("solver", "auto")]
-    grid: GridName | None = setting(None, "uniform or logsnr; null is uniform, or what solver=auto prefers")
+    grid: GridName | None = setting(None, "uniform, logsnr or diffusers; null is uniform, or what solver=auto prefers")
     shift: PositiveFloat | None = setting(None, "above 1 puts more steps near the noise")
     straighten: bool | None = setting(None, "solve along the linear path, which turns Euler into DDIM")
     batch_size: BatchSize | None = setting(None, "samples at a time on one device")

@@ -39,6 +39,9 @@ class TrainSettings(Optimization):
     condition: Annotated[Options, Group("condition", "none")]
     codec: Annotated[Options, Group("codec", "dataset")]
     init: File | None = setting(None, "fine-tune this model, whose network, path and picture size the run takes")
+    lora: Annotated[int, Field(gt=0, le=1024)] | None = setting(
+        None, "with init, train only adapters (LoRA) of this rank; null trains all weights"
+    )
     weighting: Weighting = setting("target", "where errors count alike: target, velocity, unit or min_snr")
     precondition: bool = setting(True, "scale the network's input and output to unit variance")
     blend: bool | None = setting(None, "let the network draw flat areas outright; null is true for the default U-Net")

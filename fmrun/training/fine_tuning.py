@@ -1,15 +1,20 @@
 """init=RUN: what a run takes over from the model that it starts from."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import nn
 
 from fmrun.errors import require
+from fmrun.model.checkpoint import Weights
 from fmrun.model.data import inherit
+from fmrun.model.frozen import id_of
 from fmrun.model.model import Model
+from fmrun.model.spec import Spec
 from fmrun.nets.conditioner import Conditioner, SpanEmbedding
+from fmrun.nets.frozen import Frozen, adapter_weights, base_weights, frozen_weights, merged_weights
 from fmrun.options import Options, defaults, values_of
 from fmrun.settings.train import TargetOption, TrainSettings
 
@@ -49,6 +54,12 @@ def inherited(settings: TrainSettings, parent: Model, typed: Collection[str]) ->
         update["source"] = spec.source["dataset"]
     if left_alone("condition"):
         update["condition"] = condition_settings(spec.condition)
+    elif settings.condition["name"] == getattr(parent.condition, "stands_for", None):
+        update["condition"] = own_condition(settings.condition, condition_settings(spec.condition))
+    require(
+        not settings.lora or spec.lora in (None, settings.lora),
+        f"init= has adapters of rank {spec.lora}. Give lora={spec.lora}, or leave that out to train all weights.",
+    )
     return settings.model_copy(update=update | fixed)
 
 
@@ -76,16 +87,59 @@ def condition_settings(stored: Options) -> Options:
     return stored if "_target_" in stored else {key: value for key, value in stored.items() if key in declared}
 
 
-@torch.no_grad()
+def own_condition(asked: Options, theirs: Options) -> Options:
+    """For a network that works only with the encoders that it came with."""
+    usual = defaults("condition", asked["name"])
+    changes = {key: value for key, value in values_of(asked).items() if value != usual.get(key)}
+    for key in changes:
+        require(key in theirs, f"init= brings its own condition.{key}. Leave that out.")
+    return theirs | changes
+
+
 def take_weights(model: Model, parent: Model) -> None:
-    """The model then draws what its parent does. A new class or condition starts as no condition at all."""
+    """The model then draws what its parent does, with any adapters merged in."""
+    model.network.load_state_dict(starting_weights(model, parent, merged_weights(parent.network)))
+
+
+def with_adapters(
+    spec: Spec, settings: TrainSettings, device: torch.device, earlier: Spec | None, parent: Model | None
+) -> Model:
+    """lora=: whatever is the parent's is frozen, and not copied. Embeddings that it lacks, as of new classes, train."""
+    torch.manual_seed(settings.seed)
+    if parent is None:
+        assert earlier
+        spec = replace(spec, lora=settings.lora, frozen=earlier.frozen, spread=earlier.spread)
+        network = spec.build_network()
+    else:
+        plain, theirs = spec.build_network(), base_weights(parent.network)
+        weights = starting_weights(Model(spec, plain, device), parent, theirs)
+        kept = {name: theirs[name] for name, weight in weights.items() if is_same(weight, theirs.get(name))}
+        stored, frozen = parent.spec.frozen, frozen_weights(parent.network)
+        if not (stored and frozen.keys() <= kept.keys()):
+            stored, frozen = {"id": id_of(kept)}, kept
+        plain.load_state_dict({name: weight for name, weight in weights.items() if name not in frozen}, strict=False)
+        network = Frozen(plain, frozen, settings.lora)
+        plain.load_state_dict(adapter_weights(parent.network), strict=False)
+        # With the parent's spread, solver=auto takes the parent's steps.
+        spec = replace(spec, lora=settings.lora, frozen=stored, spread=parent.spec.spread)
+    model = Model(spec, network.to(device).eval(), device)
+    _ = model.objective, model.flow()  # each checks its settings
+    return model
+
+
+def is_same(weight: torch.Tensor, other: torch.Tensor | None) -> bool:
+    return weight is other or (other is not None and torch.equal(weight.cpu(), other.cpu()))
+
+
+@torch.no_grad()
+def starting_weights(model: Model, parent: Model, theirs: Weights) -> Weights:
+    """For a plain network, from the parent's. A new class or condition starts as no condition at all."""
     require(
-        model.spec.shape == parent.spec.shape,
+        model.spec.shape == parent.spec.shape or getattr(model.network, "takes_any_size", False),
         f"init= makes examples of shape {parent.spec.shape}, and this data's are {model.spec.shape}.",
     )
-    theirs, ours = parent.network.state_dict(), model.network.state_dict()
-    pairs = zip(conditioners(model.network).items(), conditioners(parent.network).values(), strict=False)
-    for (path, new), old in pairs:
+    theirs, ours = dict(theirs), model.network.state_dict()
+    for (path, new), old in zip(conditioners(model.network).items(), plain_conditioners(parent), strict=False):
         new.continue_from(old, class_names(model), class_names(parent))
         theirs |= new.state_dict(prefix=f"{path}.")
     for path, module in model.network.named_modules():
@@ -96,7 +150,13 @@ def take_weights(model: Model, parent: Model) -> None:
         not misfits,
         f"The network of init= can't take this condition or coupling: it has no {', '.join(misfits[:1])} to match.",
     )
-    model.network.load_state_dict({name: theirs[name] for name in ours})
+    return {name: theirs[name] for name in ours}
+
+
+def plain_conditioners(model: Model) -> list[Conditioner]:
+    """Frozen ones wouldn't list their weights."""
+    has_any = conditioners(model.network)
+    return list(conditioners(model.with_spec(model.spec.unfrozen).network).values()) if has_any else []
 
 
 def conditioners(network: nn.Module) -> dict[str, Conditioner]:

@@ -62,7 +62,7 @@ def fill_settings(
 def fitting_optimizer(model: Model, cond: Cond, batch_size: int) -> str:
     """Muon's work doesn't shrink with the batch, so a large network with a small batch gets AdamW."""
     recipe = model.recipe
-    if recipe.dense or model.parameters < LARGE_NETWORK or model.spec.defaults == 1:
+    if recipe.dense or recipe.optimizer != "muon" or model.parameters < LARGE_NETWORK or model.spec.defaults == 1:
         return recipe.optimizer
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -86,14 +86,15 @@ def repays_compiling(settings: Optimization, model: Model, world: World, share: 
 def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_size: int, passes: int) -> int | None:
     """The examples at a time whose activations fit in memory, or None if one device's whole batch does."""
     one, two = (saved_bytes(settings, model, {key: value[:n] for key, value in cond.items()}, n) for n in (1, 2))
-    per_example, weights = passes * max(1, two - one), BYTES_PER_PARAMETER * model.parameters
+    per_example, weights = passes * max(1, two - one), BYTES_PER_PARAMETER * model.trained_parameters
     weights //= settings.shards_over((settings.batch_size or 0) // batch_size) or 1
+    frozen = 4 * (model.parameters - model.trained_parameters)  # in float32, once
     least = min(settings.micro_batch or 1, batch_size)
     remedy = "Lower micro_batch." if least > 1 else "Use smaller examples, or a smaller network."
-    require_memory(weights + least * per_example, f"Training on {least:,} at a time", remedy, model.device)
+    require_memory(frozen + weights + least * per_example, f"Training on {least:,} at a time", remedy, model.device)
 
     # Each pass may have its own copy of the network, and the backward pass needs about as much again.
-    room = (memory(model.device) - passes * weights) // 2
+    room = (memory(model.device) - frozen - passes * weights) // 2
     if model.device.type == "cpu":
         room = min(room // 2, ACTIVATION_BYTES_ON_A_CPU)
     parts = math.ceil(batch_size / max(1, room // per_example))

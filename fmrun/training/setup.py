@@ -17,7 +17,7 @@ from fmrun.model.spec import Spec
 from fmrun.options import Options, build, resolve
 from fmrun.settings.train import TrainSettings
 from fmrun.training.coupling_size import with_effective_coupling
-from fmrun.training.fine_tuning import take_weights
+from fmrun.training.fine_tuning import take_weights, with_adapters
 from fmrun.training.preparation import Prepared, fitted, prepare_ends
 from fmrun.training.recipe import fill_settings
 from fmrun.training.stream import Stream
@@ -68,9 +68,12 @@ def set_up(
         spec = replace(
             spec, variances=origin.variances, base=origin.base, parent=parent.id if parent else origin.parent
         )
-    model = new_model(spec, settings.seed, world)
-    if parent:
-        take_weights(model, parent)
+    if settings.lora:
+        model = with_adapters(spec, settings, world.device, earlier, parent)
+    else:
+        model = new_model(spec, settings.seed, world)
+        if parent:
+            take_weights(model, parent)
     model = replace(model, given_data=target.data, given_source=source.data if source else None)
 
     conditions, count = model.condition.of_examples(target.data, world.device), len(target.data.x)
@@ -100,6 +103,7 @@ def set_up(
 
 def checked_before_loading(settings: TrainSettings, interpolant: Interpolant, gaussian: bool) -> TrainSettings:
     """Refuses an invalid combination, and rules out the blend where it can't work."""
+    require(settings.init or not settings.lora, "lora= adapts a trained model. Name that with init=RUN.")
     build("time", settings.time)
     build("condition", settings.condition)
     if not settings.init:  # a parent's path has proved itself, and an imported one needn't meet its ends

@@ -10,7 +10,8 @@ from torch import Tensor
 from fmrun.data.chunks import map_array
 from fmrun.data.codecs import Pixels
 from fmrun.data.dataset import Dataset
-from fmrun.data.pretrained.hub import checksums, load_frozen, loading, locate, require_unchanged
+from fmrun.data.pretrained.hub import checksums, load_frozen, loading, require_unchanged
+from fmrun.data.pretrained.pipelines import folder_of
 from fmrun.data.slow_arrays import cached_array
 from fmrun.errors import require
 from fmrun.files import digest
@@ -28,13 +29,13 @@ class Autoencoder:
     @cached_property
     def network(self) -> Any:
         with loading("diffusers", self.model, "stabilityai/sd-vae-ft-mse") as diffusers, torch.inference_mode(False):
-            kind = diffusers.AutoencoderKL.load_config(locate(self.model)).get("_class_name")
+            kind = diffusers.AutoencoderKL.load_config(folder_of(self.model)).get("_class_name")
             if kind != "AutoencoderKL":
                 raise ValueError(f"it is a {kind}, not an AutoencoderKL")
             # Building a network draws initial weights, which must not disturb the caller's random numbers.
             with torch.random.fork_rng(devices=[]):
-                network = load_frozen(diffusers.AutoencoderKL, locate(self.model), low_cpu_mem_usage=False)
-        require_unchanged(self.model, self.sha256)
+                network = load_frozen(diffusers.AutoencoderKL, folder_of(self.model), low_cpu_mem_usage=False)
+        require_unchanged(folder_of(self.model), self.sha256)
         return network
 
     @property
@@ -42,10 +43,10 @@ class Autoencoder:
         return 2 ** (len(self.network.config.block_out_channels) - 1)
 
     def checksums(self) -> dict[str, str]:
-        if not checksums(self.model):
+        if not checksums(folder_of(self.model)):
             _ = self.network  # downloads it
-        require_unchanged(self.model, self.sha256)
-        return checksums(self.model)
+        require_unchanged(folder_of(self.model), self.sha256)
+        return checksums(folder_of(self.model))
 
     @torch.no_grad()
     def encode(self, pictures: Tensor) -> Tensor:

@@ -56,7 +56,8 @@ def require_unchanged(model: str, expected: Mapping[str, str] | None) -> None:
     # Another version of a library may download other files of the same model, so only those in common are compared.
     common = sorted(found.keys() & (expected or {}).keys())
     changed = [name for name in common if expected and found[name] != expected[name]]
-    if found and not any(name.endswith(".safetensors") for name in common):
+    weights = {name for name in expected or () if name.endswith(".safetensors")}  # a tokenizer has none
+    if found and weights and weights.isdisjoint(common):
         changed.append("its weights")
     require(
         not changed,
