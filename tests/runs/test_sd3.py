@@ -34,10 +34,10 @@ def theirs(pipeline, prompt=PROMPT):
     return pipeline([prompt] * 2, latents=NOISE, **options).images
 
 
-def ours(out):
+def ours(out, prompt=PROMPT):
     """The same, before it is rounded to 8 bits."""
     model = library.load(out)
-    pipeline = model.pipeline(0, model.conditions(Request(prompt=[PROMPT])), ClassifierFree(GUIDANCE), "float32")
+    pipeline = model.pipeline(0, model.conditions(Request(prompt=[prompt])), ClassifierFree(GUIDANCE), "float32")
     end = pipeline.solve(model.sampler(SolverRequest({"name": "euler"}, STEPS, "diffusers", 3.0)), range(2)).end
     colours = model.modality.autoencoder.network.decode(model.modality.codec.decode(end).cpu()).sample
     return (colours / 2 + 0.5).clamp(0, 1).permute(0, 2, 3, 1).numpy()
@@ -156,8 +156,8 @@ def test_a_pipeline_on_hugging_face_without_t5(fmrun, refused, monkeypatch, tiny
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda model, **_: {name: snapshot}[model])
     out = fmrun("import", f"model={name}")
     assert str(tmp_path) not in str(stored(out)["spec"])
-    assert distance(ours(out), theirs(pipeline)) < 1e-3
-    assert "over the limit of 256" in refused("sample", f"ckpt={out}", f"prompt={'a' * 256}")
+    assert distance(ours(out, "a ship"), theirs(pipeline, "a ship")) < 1e-3
+    assert "over the limit of 12" in refused("sample", f"ckpt={out}", f"prompt={PROMPT}")
 
     pipeline.transformer.proj_out.bias.data += 1
     pipeline.transformer.save_pretrained(snapshot / "transformer")

@@ -68,7 +68,7 @@ class SD3TextEncoder:
 
     def require_short(self, prompts: Sequence[str]) -> None:
         """The CLIPs are meant to see only the start of a text that T5 reads whole."""
-        name = max(self.tokenizers, key=self.length)
+        name = T5 if T5 in self.parts else "tokenizer"
         for prompt in () if self.truncate else prompts:
             count = len(self.tokenizers[name](prompt, verbose=False)["input_ids"])
             require(
