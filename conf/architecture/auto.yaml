@@ -1,2 +1,2 @@
-# A U-Net for pictures, else an MLP.
+# A U-Net for pictures, signals and clips, else an MLP.
 name: auto

@@ -1,4 +1,4 @@
-# A diffusion transformer on image patches.
+# A diffusion transformer on patches of images, signals or clips.
 name: dit
 _target_: fmrun.nets.dit.DiT
 size: tiny  # tiny, small, S, B, L or XL; an option left null takes the size's value

@@ -1,4 +1,4 @@
-# A convolutional U-Net for images.
+# A convolutional U-Net for images, signals and clips.
 name: unet
 _target_: fmrun.nets.unet.UNet
 size: null  # tiny, small, base or cifar, whose values the options left null take; null follows the budget

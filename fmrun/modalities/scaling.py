@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 from fmrun.hardware import RATES
 from fmrun.modalities.modality import Effort
-from fmrun.nets.patches import fitting_patch
+from fmrun.nets.convolutions import carrying_width, usual_patch
 from fmrun.nets.recipe import Recipe
 
 LARGEST_ON_A_CPU = 4  # rung, for a budget in steps, which says nothing of how long the user will wait
 SAFE_EPOCHS, MOST_EPOCHS = 30, 500
 MOST_AUGMENT, MOST_DROPOUT = 0.3, 0.1
+RELATIVE_COST = {1: 0.6, 2: 1, 3: 2}  # by the number of axes, which a kernel has three weights along
 
 
 class Rung(NamedTuple):
@@ -35,13 +36,12 @@ LADDER = (
 
 
 def picture_defaults(effort: Effort, pictures: int) -> dict[str, Any]:
-    channels, height, width = effort.shape
-    patch = fitting_patch(effort.shape, side=16, largest=4)
-    least_width = 16 * math.ceil(channels * patch**2 / 12)  # narrower features can't carry a patch's noise
+    axes, patch = len(effort.shape) - 1, usual_patch(effort.shape)
+    patches, least_width = math.prod(effort.shape[1:]) / patch**axes, carrying_width(effort.shape, patch)
 
     def cost(rung: Rung) -> float:
         """Of training on one example, whose backward pass costs double."""
-        return 3 * rung.cost * height * width / patch**2 * max(rung.width, least_width) ** 2
+        return 3 * rung.cost * RELATIVE_COST[axes] * patches * max(rung.width, least_width) ** 2
 
     def work(rung: Rung) -> float:
         if effort.minutes:

@@ -64,5 +64,13 @@ def check_image(name: str, shape: Sequence[int]) -> None:
     )
 
 
+def check_grid(name: str, shape: Sequence[int]) -> None:
+    require(
+        2 <= len(shape) <= 4,
+        f"architecture={name} needs images, signals or clips: channels and then one to three axes. "
+        f"These examples have shape {tuple(shape)}. Use architecture=mlp.",
+    )
+
+
 def round_up(value: float, multiple: int) -> int:
     return int(-(-value // multiple)) * multiple

@@ -4,6 +4,8 @@ import math
 
 from torch import Tensor, nn
 
+from fmrun.nets.convolutions import CONVOLUTIONS, convolution
+
 FIRST_WIDTH, WIDTH, HIDDEN, LAST_SIDE = 32, 64, 128, 5
 
 
@@ -13,16 +15,16 @@ class Discriminator(nn.Module):
     def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
         self.halvings = nn.Sequential()
-        while len(shape) == 3 and max(shape[1:]) > LAST_SIDE:
+        while (axes := len(shape) - 1) in CONVOLUTIONS and max(shape[1:]) > LAST_SIDE:
             width = WIDTH if self.halvings else FIRST_WIDTH
-            self.halvings.extend([nn.Conv2d(shape[0], width, 4, stride=2, padding=2), nn.LeakyReLU(0.2)])
-            shape = width, shape[1] // 2 + 1, shape[2] // 2 + 1
+            self.halvings.extend([convolution(axes, shape[0], width, 4, stride=2), nn.LeakyReLU(0.2)])
+            shape = width, *(side // 2 + 1 for side in shape[1:])
         self.whole = nn.Sequential(
             nn.Linear(math.prod(shape), HIDDEN), nn.LeakyReLU(0.2), nn.Linear(HIDDEN, HIDDEN), nn.LeakyReLU(0.2)
         )
         self.head = nn.Linear(HIDDEN, 1)
         for layer in self.modules():
-            if isinstance(layer, nn.Conv2d | nn.Linear):
+            if isinstance(layer, (nn.Linear, *CONVOLUTIONS.values())):
                 nn.init.kaiming_normal_(layer.weight)  # torch's own start shrinks the signal, and learns late
 
     def forward(self, x: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from fmrun.flow.flow import Cond
 from fmrun.nets.conditioner import Conditioner
-from fmrun.nets.config import Sizes, check_image
+from fmrun.nets.config import Sizes, check_grid
 from fmrun.nets.layers import attend, run
 from fmrun.nets.transformer import PatchHead, PatchStem, Stream, TransformerConfig
 
@@ -31,13 +31,13 @@ class Block(Stream):
 
 
 class DiT(nn.Module):
-    """Maps x (n, C, H, W), t (n,) and a condition to (n, outputs C, H, W)."""
+    """Maps x (n, C, *sides) with one to three sides, t (n,) and a condition to (n, outputs C, *sides)."""
 
     def __init__(self, shape: Sequence[int], **given: Any) -> None:
         super().__init__()
-        check_image("dit", shape)
+        check_grid("dit", shape)
         config = TransformerConfig.of("dit", SIZES, given)
-        patch, width, heads = config.fit_to_image(shape)
+        patch, width, heads = config.fit_to_grid(shape)
         self.options, self.checkpointing = config.model_dump(), config.checkpointing
 
         self.conditioner = Conditioner(width, **config.conditions)

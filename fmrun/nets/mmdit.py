@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fmrun.flow.flow import Cond
 from fmrun.nets.conditioner import Conditioner
-from fmrun.nets.config import Sizes, check_image
+from fmrun.nets.config import Sizes, check_grid
 from fmrun.nets.layers import attend, run
 from fmrun.nets.transformer import PatchHead, PatchStem, Stream, TransformerConfig
 
@@ -46,19 +46,19 @@ class JointBlock(nn.Module):
 
 
 class MMDiT(nn.Module):
-    """Maps x (n, C, H, W), t (n,) and a condition to (n, outputs C, H, W).
+    """Maps x (n, C, *sides) with one to three sides, t (n,) and a condition to (n, outputs C, *sides).
 
     Without text, the second stream is one token: the label's vector, or the null.
     """
 
     def __init__(self, shape: Sequence[int], **given: Any) -> None:
         super().__init__()
-        check_image("mmdit", shape)
+        check_grid("mmdit", shape)
         config = TransformerConfig.of("mmdit", SIZES, given)
         if config.size == "sd3":
             config.fill("width", 64 * config.depth)
             config.fill("heads", config.depth)
-        patch, width, heads = config.fit_to_image(shape)
+        patch, width, heads = config.fit_to_grid(shape)
         self.options, self.checkpointing = config.model_dump(), config.checkpointing
 
         self.conditioner = Conditioner(width, **config.conditions)

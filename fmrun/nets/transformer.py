@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from fmrun.nets.config import Depth, NetworkConfig, Width, check, round_up
 from fmrun.nets.layers import FeedForward, QueryKeyValue, adaptive_norm, zeroed
-from fmrun.nets.patches import fitting_patch, grid_waves, patchify, unpatchify
+from fmrun.nets.patches import fitting_patch, grid_waves, patch_size, patchify, unpatchify
 
 
 class TransformerConfig(NetworkConfig):
@@ -21,18 +21,18 @@ class TransformerConfig(NetworkConfig):
     rotary: bool
     checkpointing: bool
 
-    def fit_to_image(self, shape: Sequence[int]) -> tuple[int, int, int]:
+    def fit_to_grid(self, shape: Sequence[int]) -> tuple[int, int, int]:
         """(patch, width, heads), choosing those that the size leaves open."""
-        patch = self.fill("patch", fitting_patch(shape, side=8, largest=8))
+        patch = self.fill("patch", fitting_patch(shape, patches=64, most_positions=64))
         # A token narrower than its patch can't carry that patch's noise to the output.
-        width = self.fill("width", max(64, round_up(1.5 * shape[0] * patch**2, 32)))
+        width = self.fill("width", max(64, round_up(1.5 * patch_size(shape, patch), 32)))
         heads = self.fill("heads", max(1, width // 32))
         check("width", width, width % (4 * heads) == 0, f"a multiple of 4 times architecture.heads={heads}")
         return patch, width, heads
 
 
 class PatchStem(nn.Module):
-    """Images (n, C, H, W) to tokens (n, patches, width) that know their position."""
+    """Examples (n, C, *sides) to tokens (n, patches, width) that know their position."""
 
     positions: Tensor
     rotation: Tensor | None
@@ -40,32 +40,32 @@ class PatchStem(nn.Module):
     def __init__(self, shape: Sequence[int], patch: int, width: int, heads: int, rotary: bool) -> None:
         super().__init__()
         self.patch = patch
-        rows, columns = -(-shape[1] // patch), -(-shape[2] // patch)
-        self.projection = nn.Linear(shape[0] * patch**2, width)
+        grid = [-(-side // patch) for side in shape[1:]]
+        self.projection = nn.Linear(patch_size(shape, patch), width)
         nn.init.normal_(self.projection.weight, std=self.projection.in_features**-0.5)
-        positions = grid_waves(rows, columns, width // 2).transpose(0, 1).flatten(1)
-        rotation = grid_waves(rows, columns, width // heads // 2) if rotary else None
+        positions = grid_waves(grid, width // 2).transpose(0, 1).flatten(1)
+        rotation = grid_waves(grid, width // heads // 2) if rotary else None
         self.register_buffer("positions", positions, persistent=False)
         self.register_buffer("rotation", rotation, persistent=False)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.projection(patchify(images, self.patch).flatten(1, 2)) + self.positions
+    def forward(self, x: Tensor) -> Tensor:
+        return self.projection(patchify(x, self.patch).flatten(1, -2)) + self.positions
 
 
 class PatchHead(nn.Module):
-    """Tokens (n, patches, width) to images (n, outputs C, H, W), which are zero at first."""
+    """Tokens (n, patches, width) to examples (n, outputs C, *sides), which are zero at first."""
 
     def __init__(self, shape: Sequence[int], patch: int, width: int, outputs: int) -> None:
         super().__init__()
-        self.patch, self.height, self.width = patch, shape[1], shape[2]
+        self.patch, self.sides = patch, tuple(shape[1:])
         self.modulation = zeroed(nn.Linear(width, 2 * width))
-        self.projection = zeroed(nn.Linear(width, outputs * shape[0] * patch**2))
+        self.projection = zeroed(nn.Linear(width, outputs * patch_size(shape, patch)))
 
     def forward(self, tokens: Tensor, embedding: Tensor) -> Tensor:
         shift, scale = self.modulation(F.silu(embedding))[:, None].chunk(2, -1)
         patches = self.projection(adaptive_norm(tokens, shift, scale))
-        grid = patches.unflatten(1, (-(-self.height // self.patch), -1))
-        return unpatchify(grid, self.patch, self.height, self.width)
+        grid = patches.unflatten(1, [-(-side // self.patch) for side in self.sides])
+        return unpatchify(grid, self.patch, *self.sides)
 
 
 class Stream(nn.Module):

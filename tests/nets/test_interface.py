@@ -189,7 +189,7 @@ def test_the_optimiser_can_find_the_first_and_last_layers(network):
     ("network", "shape", "options", "message"),
     [
         (UNet, (2,), {}, "architecture=mlp"),
-        (DiT, (8, 8), {}, "architecture=mlp"),
+        (DiT, (2, 4, 4, 4, 4), {}, "architecture=mlp"),
         (MMDiT, (2,), {}, "architecture=mlp"),
         (MLP, (3, 256, 256), {}, "196,608.*architecture=unet"),
         (MLP, (2,), {"depth": 0}, "depth=0"),

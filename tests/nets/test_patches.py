@@ -21,7 +21,7 @@ def test_patches_are_squares_of_the_image_and_lose_nothing(channels, height, wid
 
 
 def test_rotary_scores_depend_on_the_offset_alone():
-    query, key = (rotate(torch.randn(8).expand(1, 20, 1, 8), grid_waves(4, 5, 4)) for _ in range(2))
+    query, key = (rotate(torch.randn(8).expand(1, 20, 1, 8), grid_waves((4, 5), 4)) for _ in range(2))
     scores = (query[0, :, 0] @ key[0, :, 0].T).view(4, 5, 4, 5)
     assert_close(scores[1:, 2:, 1:, 2:], scores[:-1, :-2, :-1, :-2])
     assert len(scores[0, 0].unique()) == 20
