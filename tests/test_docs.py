@@ -10,6 +10,7 @@ import torch
 from fmrun.cli.main import run
 from fmrun.metrics import dinov2
 from fmrun.options import CONF
+from tests.clips import sliding, write_gif
 from tests.commands import settings_of
 from tests.manual import PAGES, ROOT, blocks, commands, reduced
 from tests.pretrained import tiny_pipeline
@@ -42,6 +43,10 @@ def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, t
     points = np.random.default_rng(0).normal(size=(30, 2))
     np.save("points.npy", points)
     np.save("drawn.npy", PICTURES)
+    np.save("waves.npy", np.sin(points[:, :, None] * np.arange(16)))
+    Path("videos").mkdir()
+    for number in range(9):
+        write_gif(Path(f"videos/{number}.gif"), sliding(16, start=number))
     Path("penguins.csv").write_text("mass,bill,species\n" + "".join(f"{a},{b},{a > 0}\n" for a, b in points))
     Path("gaps.csv").write_text("mass,bill\n0.5,\n,1\n")
     Path("simulations.csv").write_text("theta,u,v\n" + "".join(f"{a},{b},{a * b}\n" for a, b in points))

@@ -1,2 +1,2 @@
-# The data's own modality (points, a table, fields or pictures), at zero mean and unit variance.
+# The data's own modality (points, a table, signals, fields, pictures or clips), at zero mean and unit variance.
 name: dataset

@@ -3,4 +3,4 @@ name: array
 _target_: fmrun.data.array.read_array
 path: ???
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
-layout: null  # nhwc or nchw, for pictures or fields whose shape doesn't tell
+layout: null  # where the shape doesn't tell: nhwc or nchw for pictures, ncl or nlc for signals, nthwc, ncthw or ntchw for clips, or points

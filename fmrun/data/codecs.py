@@ -79,14 +79,22 @@ class Standardize:
         self.dtype = torch.float32 if float32_holds(self.mean.values, self.scale.values) else torch.float64
 
     @classmethod
-    def fit(cls, x: np.ndarray, rows: np.ndarray, columns: Sequence[str] = (), label_column: str | None = None) -> Self:
+    def fit(
+        cls,
+        x: np.ndarray,
+        rows: np.ndarray,
+        columns: Sequence[str] = (),
+        label_column: str | None = None,
+        per_channel: bool = False,
+    ) -> Self:
         """Fit each feature of x[rows], or each channel if x is (n, C, H, W). A table's empty cells are passed over."""
-        axes, repeats = ((0, 2, 3), math.prod(x.shape[2:])) if x.ndim == 4 else ((0,), 1)
+        grid = range(2, x.ndim if per_channel or x.ndim == 4 else 0)
+        axes, repeats = (0, *grid), math.prod(x.shape[axis] for axis in grid)
         count: Any = len(rows) * repeats
         total: Callable[..., np.ndarray] = np.nansum if columns else np.sum
         # Measuring from the first example keeps constants exact, and large offsets out of the sums.
         origin = x[rows[0]].astype(np.float64)
-        origin = origin[:, :1, :1] if x.ndim == 4 else origin
+        origin = origin[(..., *[slice(1)] * len(grid))]
         if columns:
             count = np.maximum(1, sum((~np.isnan(part)).sum(0) for part in chunks(x, rows)))
             for index in np.flatnonzero(np.isnan(origin)):
@@ -122,9 +130,10 @@ class Standardize:
 
 
 class Pixels:
-    """uint8 (n, H, W, C) <-> (x - mean) / scale as (n, C, H, W). `Pixels([127.5], [127.5])` gives [-1, 1].
+    """uint8 (n, H, W, C) <-> (x - mean) / scale as (n, C, H, W), and likewise with frames before H.
 
-    `mean` and `scale` have an entry per channel, or one for all. `log_jacobian` needs `shape`, (H, W, C).
+    `mean` and `scale` have an entry per channel, or one for all. `Pixels([127.5], [127.5])` gives [-1, 1].
+    `log_jacobian` needs `shape`, (H, W, C).
     """
 
     columns: tuple[str, ...] = ()
@@ -149,15 +158,15 @@ class Pixels:
         return cls(mean, [math.sqrt(variance) or 1.0], x.shape[1:])
 
     def encode(self, x: Tensor) -> Tensor:
-        return (x.contiguous() - self.mean.beside(x)).div_(self.scale.beside(x)).float().permute(0, 3, 1, 2)
+        return (x.contiguous() - self.mean.beside(x)).div_(self.scale.beside(x)).float().movedim(-1, 1)
 
     def decode(self, x: Tensor) -> Tensor:
-        levels = x.float().permute(0, 2, 3, 1) * self.scale.beside(x) + self.mean.beside(x)
+        levels = x.float().movedim(1, -1) * self.scale.beside(x) + self.mean.beside(x)
         return levels.round().clamp(0, 255).to(torch.uint8).contiguous()
 
     def clamp(self, x: Tensor) -> Tensor:
         """Between black and white, in model space."""
-        mean, scale = (each.beside(x).view(-1, 1, 1) for each in (self.mean, self.scale))
+        mean, scale = (each.beside(x).view(-1, *[1] * (x.ndim - 2)) for each in (self.mean, self.scale))
         return x.clamp(-mean / scale, (255 - mean) / scale)
 
     @property

@@ -13,7 +13,7 @@ from fmrun.data.tables.schema import Schema
 class Dataset:
     """Examples in their own units, and which of them are held out."""
 
-    x: np.ndarray  # uint8 (n, height, width, channels) for images, else floats (n, ...); may be memory-mapped
+    x: np.ndarray  # uint8 with channels last for pictures and clips, else floats (n, ...); may be memory-mapped
     train: np.ndarray  # indices into x
     test: np.ndarray  # held-out indices; empty if there are too few examples to spare any
     codec: Codec  # fitted to the training rows
@@ -23,6 +23,7 @@ class Dataset:
     captions: Sequence[str] | None = None
     schema: Schema | None = None  # what a table's columns hold; its empty cells are NaN in x
     paired: np.ndarray | None = None  # floats (n, width): a vector for each example, to condition on
+    is_sequence: bool = False  # whether floats (n, channels, time, ...) are signals or clips, and not just points
 
     def shuffled(self, held_out: bool = False) -> np.ndarray:
         """The training or the held-out rows in a fixed random order, since files are often sorted by class."""

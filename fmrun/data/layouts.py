@@ -28,8 +28,7 @@ def arrange(x: np.ndarray, layout: str | None) -> np.ndarray:
         return x.transpose(0, 2, 3, 1) if (layout or _picture_layout(x.shape)) == "nchw" else x
     if layout == "nchw" or not (layout or _seems_channels_last(x.shape)):
         return x
-    if x.shape[3] in CHANNEL_COUNTS and (pictures := as_uint8(x)) is not None:
-        notify(f"Reading the {x.dtype} array {x.shape} as the 8-bit pictures that it holds. Samples will be uint8.")
+    if (pictures := as_pictures_if_rescaled(x)) is not None:
         return pictures
     require(
         layout,
@@ -38,6 +37,14 @@ def arrange(x: np.ndarray, layout: str | None) -> np.ndarray:
     )
     notify(f"The values of the array {x.shape} aren't 8-bit levels, so it is read as fields. Samples will be NCHW.")
     return x.transpose(0, 3, 1, 2)
+
+
+def as_pictures_if_rescaled(x: np.ndarray) -> np.ndarray | None:
+    """For an array whose channels are last."""
+    pictures = as_uint8(x) if x.shape[-1] in CHANNEL_COUNTS else None
+    if pictures is not None:
+        notify(f"Reading the {x.dtype} array {x.shape} as the 8-bit pictures that it holds. Samples will be uint8.")
+    return pictures
 
 
 def as_uint8(x: np.ndarray) -> np.ndarray | None:
@@ -65,7 +72,7 @@ def _picture_layout(shape: tuple[int, ...]) -> str:
     require(
         first != last,
         f"The channels of uint8 pictures {shape} could be first or last. "
-        "Say which with dataset.layout=nchw or dataset.layout=nhwc.",
+        "Say which with dataset.layout=nchw or dataset.layout=nhwc. For grey clips, give dataset.layout=nthwc.",
     )
     return "nchw" if first else "nhwc"
 

@@ -33,6 +33,14 @@ def standardised(data: Dataset) -> Extractor:
     return raw_values(data, "standardised per column", lambda x: (x.double() - centre) / scale)
 
 
+def standardised_channels(data: Dataset) -> Extractor:
+    """Of (n, channels, ...). One shift and scale along a whole channel keeps the differences between neighbours."""
+    codec = Standardize.fit(data.x, data.train, per_channel=True)
+    mean, deviation = torch.from_numpy(codec.mean.values), torch.from_numpy(codec.scale.values)
+    scale = torch.where(deviation > 0, deviation, mean.abs().clamp(min=1))
+    return raw_values(data, "standardised per channel", lambda x: (x.double() - mean) / scale)
+
+
 def raw_values(data: Dataset, units: str, convert: Callable[[Tensor], Tensor]) -> Extractor:
     size = data.x[0].size
     protocol, batch_size = {"name": "raw", "units": units}, max(1, VALUES_PER_BATCH // size)

@@ -73,9 +73,12 @@ class ArraySuite:
             "mmd_bandwidths": list(distances.BANDWIDTHS),
         }
 
+    def classifier_inputs(self, x: Tensor) -> Tensor:
+        return self.scale(x)
+
     def compare(self, samples: Tensor, real: Tensor, seed: int) -> Scores:
         def measure(x: Tensor, y: Tensor) -> dict[str, Estimate]:
-            mean, finest = classifier.two_sample_test(self.scale(x), self.scale(y), seed)
+            mean, finest = classifier.two_sample_test(self.classifier_inputs(x), self.classifier_inputs(y), seed)
             x, y = x.double(), y.double()  # far from the origin, float32 loses the distances between points
             return {
                 "c2st": mean,

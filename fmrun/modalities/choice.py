@@ -4,11 +4,13 @@ from fmrun.data.dataset import Dataset
 from fmrun.metrics.scoring import Scoring
 from fmrun.options import Options, build, names, resolve
 
+UNASKED = ("dataset", "points")
+
 
 def modality_of(data: Dataset) -> Options:
-    """Each built-in modality says for itself which data it suits, and no two suit the same."""
-    kinds = [{"name": name} for name in (*names("codec"), *names("internal/codec")) if name != "dataset"]
-    (chosen,) = [kind for kind in kinds if resolve("codec", kind).suits(data)]
+    """Each built-in modality says for itself which data it suits, and no two suit the same. The rest is points."""
+    kinds = [{"name": name} for name in (*names("codec"), *names("internal/codec")) if name not in UNASKED]
+    (chosen,) = [kind for kind in kinds if resolve("codec", kind).suits(data)] or [{"name": "points"}]
     return chosen
 
 

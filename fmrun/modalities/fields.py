@@ -41,9 +41,9 @@ class Fields(Modality):
         return super().from_array(with_channels_at(1, x, shape), shape, file)
 
     def as_pictures(self, x: np.ndarray) -> np.ndarray:
-        """uint8 (..., H, W, C), with the values stretched over the grey scale."""
+        """uint8 with channels last, and the values stretched over the grey scale."""
         low, high = np.quantile(x, [0.005, 0.995])
-        return np.moveaxis((255 * ((x - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8), -3, -1)
+        return np.moveaxis((255 * ((x - low) / (high - low or 1)).clip(0, 1)).astype(np.uint8), 1, -1)
 
     def draw(
         self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None
@@ -55,15 +55,15 @@ class Fields(Modality):
 
 
 def with_channels_at(axis: int, x: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """x with its channels added at `axis`, or moved there from the other end, if that gives examples of this shape."""
-    if x.shape[1:] == shape or x.ndim not in (3, 4):
+    """x with channels added at `axis`, 1 or -1, or moved there from the other end, if that gives this shape."""
+    if x.shape[1:] == shape or x.ndim - len(shape) not in (0, 1):
         return x
-    rearranged = np.expand_dims(x, axis) if x.ndim == 3 else np.moveaxis(x, 4 - axis, axis)
+    rearranged = np.expand_dims(x, axis) if x.ndim == len(shape) else np.moveaxis(x, -axis, axis)
     return rearranged if rearranged.shape[1:] == shape else x
 
 
 def mirror_half(x: Tensor, cond: Cond, uniform: Callable[[], Tensor]) -> tuple[Tensor, Cond]:
-    chosen = uniform().view(-1, 1, 1, 1) < 0.5
+    chosen = uniform().view(-1, *[1] * (x.ndim - 1)) < 0.5
 
     def mirrored(grid: Tensor) -> Tensor:
         return torch.where(chosen, grid.flip(-1), grid)

@@ -42,7 +42,7 @@ class Pictures(Fields):
         return {"size": list(shape[:2]), "channels": shape[2]}
 
     def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
-        x = with_channels_at(3, x, shape)
+        x = with_channels_at(-1, x, shape)
         pictures = x if x.dtype == np.uint8 else as_uint8(x)
         if pictures is None:
             raise UserError(f"'{file}' holds {x.dtype}, but pictures must be uint8, from 0 to 255.")

@@ -20,10 +20,6 @@ class Points(Modality):
     architecture = "mlp"
     usual_count, most_drawn, draws_trajectories = 2000, MOST_POINTS, True
 
-    @staticmethod
-    def suits(data: Dataset) -> bool:
-        return data.x.ndim != 4 and not data.codec.columns
-
     def noise(self) -> Modality:
         return Points(Standardize(0, 1).state())
 

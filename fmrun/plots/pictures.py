@@ -16,9 +16,9 @@ CELL, GAP, LINE, FONT_SIZE = 96, 4, 13, 10  # pixels
 CAPTION_LINES, CHARACTER_WIDTH = 3, 6
 
 
-def draw_pictures(path: Path, x: np.ndarray, captions: Sequence[str] = ()) -> None:
+def draw_pictures(path: Path, x: np.ndarray, captions: Sequence[str] = (), across: int = 0) -> None:
     """uint8 (n, H, W, C), in the order of their captions."""
-    save_picture(path, _grids([x], captions)[0])
+    save_picture(path, picture_grids([x], captions, across)[0])
 
 
 def write_images(folder: Path, x: np.ndarray, numbers: range) -> None:
@@ -28,12 +28,12 @@ def write_images(folder: Path, x: np.ndarray, numbers: range) -> None:
         Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).save(folder / f"{number:05}.png")
 
 
-def animate_pictures(path: Path, states: np.ndarray, captions: Sequence[str] = ()) -> None:
+def animate_pictures(path: Path, states: np.ndarray, captions: Sequence[str] = (), across: int = 0) -> None:
     """A GIF of states (times, n, ...)."""
-    save_animation(path, _grids([states[time] for time in frame_times(len(states))], captions))
+    save_animation(path, picture_grids([states[time] for time in frame_times(len(states))], captions, across))
 
 
-def _grids(states: Sequence[np.ndarray], captions: Sequence[str]) -> list[Image.Image]:
+def picture_grids(states: Sequence[np.ndarray], captions: Sequence[str], across: int = 0) -> list[Image.Image]:
     pictures = [_as_rgb(state[:MOST_IMAGES]) for state in states]
     count, height, width, _ = pictures[0].shape
     zoom = max(1, CELL // max(height, width))
@@ -42,7 +42,7 @@ def _grids(states: Sequence[np.ndarray], captions: Sequence[str]) -> list[Image.
     short = abbreviations(captions, CAPTION_LINES * (cell_width // CHARACTER_WIDTH))
     lines = {caption: _wrapped(text, cell_width) for caption, text in short.items()}
     step_right, step_down = cell_width + GAP, height + GAP + LINE * max(map(len, lines.values()), default=0)
-    across = math.ceil(math.sqrt(count))
+    across = min(across, count) or math.ceil(math.sqrt(count))
     order = sorted(range(count), key=captions.__getitem__) if captions else range(count)
     corners = {
         index: (GAP + place % across * step_right, GAP + place // across * step_down)

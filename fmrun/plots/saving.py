@@ -21,8 +21,8 @@ def frame_times(count: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, MOST_FRAMES).round().astype(int))
 
 
-def save_animation(path: Path, frames: Sequence[Image.Image]) -> None:
-    """A GIF that rests on its last frame."""
-    durations = [2000 // len(frames)] * (len(frames) - 1) + [1500]
+def save_animation(path: Path, frames: Sequence[Image.Image], milliseconds: int | None = None) -> None:
+    """A GIF with these `milliseconds` a frame, or else one that rests on its last."""
+    durations = milliseconds or [2000 // len(frames)] * (len(frames) - 1) + [1500]
     with atomic(path) as draft:
         frames[0].save(draft, save_all=True, append_images=frames[1:], duration=durations, loop=0)

@@ -40,7 +40,7 @@ def set_up(
     settings = checked_before_loading(settings, interpolant, gaussian)
     target, source = prepare_ends(settings, world, earlier, parent.spec if parent else None)
     settings = with_defaults(settings, target, world, earlier)
-    require(not settings.blend or target.sample.ndim == 4, "blend=true needs pictures. Leave it out.")
+    require(not settings.blend or target.sample.ndim > 2, "blend=true needs pictures, signals or clips. Leave it out.")
     moves = target.modality.labelled_augmentation(settings.augment) if settings.augment else None
 
     remembered = earlier.condition if earlier and earlier.fingerprint == target.data.fingerprint else None

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import dropwhile, zip_longest
 from pathlib import Path
 from typing import Any
@@ -26,11 +26,13 @@ def is_caption_file(name: str) -> bool:
     return name.lower().endswith(".txt") or bool(LIKE_METADATA.fullmatch(name))
 
 
-def read_captions(root: Path, column: str | None, skipped: set[int], rules: int) -> list[str] | None:
+def read_captions(
+    root: Path, column: str | None, skipped: set[int], rules: int, suffixes: Collection[str]
+) -> list[str] | None:
     """A caption for each picture but those at the `skipped` positions, or None unless all have one."""
     described: dict[str, str] = {}
     captions, missing, unread, position = [], [], [], -1
-    for directory in walk(root):
+    for directory in walk(root, suffixes):
         for name in directory.others:
             if name.lower() in METADATA:
                 described |= _read_metadata(directory.path / name, column, rules)

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,10 @@ SPLIT_NAMES = {"train", "training", "test", "testing", "val", "valid", "validati
 Classes = tuple[np.ndarray | None, tuple[str, ...]]  # each picture's label, and the names that they index
 
 
-def read_classes(root: Path, counts: dict[tuple[str, ...], int], rules: int) -> Classes:
+def read_classes(root: Path, counts: dict[tuple[str, ...], int], rules: int, suffixes: Collection[str]) -> Classes:
     """`counts` has the number of pictures in each directory. Classes are found where the directories part ways."""
     folders = list(counts)
-    if rules > 1 and (classes := _from_nearest_label_file(root, folders)):
+    if rules > 1 and (classes := _from_nearest_label_file(root, folders, suffixes)):
         return classes
     while all(len(parts) > 1 and parts[0] == folders[0][0] for parts in folders):
         root, folders = root / folders[0][0], [parts[1:] for parts in folders]
@@ -35,13 +36,14 @@ def read_classes(root: Path, counts: dict[tuple[str, ...], int], rules: int) -> 
     return np.repeat(labels, list(counts.values())), found
 
 
-def _from_nearest_label_file(root: Path, folders: list[tuple[str, ...]]) -> Classes | None:
+def _from_nearest_label_file(root: Path, folders: list[tuple[str, ...]], suffixes: Collection[str]) -> Classes | None:
     """Only a label file above all the pictures can speak for them."""
     shared = Path(os.path.commonpath([Path(*parts) for parts in folders]))
-    return next(filter(None, (_from_label_file(root / folder) for folder in (shared, *shared.parents))), None)
+    found = (_from_label_file(root / folder, suffixes) for folder in (shared, *shared.parents))
+    return next(filter(None, found), None)
 
 
-def _from_label_file(folder: Path) -> Classes | None:
+def _from_label_file(folder: Path, suffixes: Collection[str]) -> Classes | None:
     """None unless the folder has a label file. If it does, its subfolders are only shards."""
     path = folder / LABEL_FILE
     if not path.is_file():
@@ -70,7 +72,7 @@ def _from_label_file(folder: Path) -> Classes | None:
             return None, ()
         labels[path_key(f"{folder}/{name}")] = str(label)
     names, missing = [], []
-    for picture in picture_paths(folder):
+    for picture in picture_paths(folder, suffixes):
         if (name := labels.get(path_key(picture))) is None:
             missing.append(picture)
         else:

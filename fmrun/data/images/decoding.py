@@ -73,12 +73,8 @@ def decode_folder(
         layout = Layout(first if native else size or DEFAULT_SIZE, channels or 1, native, channels is None, depth)
         while True:
             output.unlink(missing_ok=True)  # an earlier attempt's space is free again
-            require_disk(
-                count * math.prod(layout.size) * layout.channels,
-                output.parent,
-                f"Decoding {count:,} pictures at {layout.size[0]}x{layout.size[1]}",
-                "Make room for the cache, or move it with the variable FMRUN_CACHE. Or lower dataset.size.",
-            )
+            what = f"{count:,} pictures at {layout.size[0]}x{layout.size[1]}"
+            require_cache_room(count, (*layout.size, layout.channels), what, output)
             # Threads, unlike processes, can be started from any worker, and Pillow decodes without the GIL.
             # But thumbnails cost little besides Python, so more threads would only fight over the GIL.
             are_thumbnails = max(*first, *layout.size) < SHORTEST_THREADED_SIDE
@@ -91,6 +87,11 @@ def decode_folder(
                 layout = contradiction.better
             except DepthNeeded:
                 layout = replace(layout, depth=_fit_depth(root, count, rules, threads))
+
+
+def require_cache_room(count: int, shape: tuple[int, ...], what: str, output: Path) -> None:
+    remedy = "Make room for the cache, or move it with the variable FMRUN_CACHE. Or lower dataset.size."
+    require_disk(count * math.prod(shape), output.parent, f"Decoding {what}", remedy)
 
 
 def _first_size(root: Path, rules: int) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -34,7 +34,7 @@ def stem(name: str) -> str:
     return name.rpartition(".")[0]
 
 
-def walk(path: Path, parents: tuple[Path, ...] = ()) -> Iterator[Directory]:
+def walk(path: Path, suffixes: Collection[str] = SUFFIXES, parents: tuple[Path, ...] = ()) -> Iterator[Directory]:
     """One directory at a time, so that the names of a large dataset are never all in memory."""
     if path.resolve() in parents:  # a link back to a folder that is already being listed
         return
@@ -46,7 +46,7 @@ def walk(path: Path, parents: tuple[Path, ...] = ()) -> Iterator[Directory]:
                     continue
                 if entry.is_dir():
                     folders.append(entry.name)
-                elif "." in entry.name and entry.name.rpartition(".")[2].lower() in SUFFIXES:
+                elif "." in entry.name and entry.name.rpartition(".")[2].lower() in suffixes:
                     pictures.append(entry.name)
                 else:
                     others.append(entry.name)
@@ -56,10 +56,10 @@ def walk(path: Path, parents: tuple[Path, ...] = ()) -> Iterator[Directory]:
     pictures.sort(key=lambda name: fold(stem(name)))
     yield Directory(path, pictures, sorted(others))
     for name in sorted(sorted(folders), key=fold):
-        yield from walk(path / name, (*parents, path.resolve()))
+        yield from walk(path / name, suffixes, (*parents, path.resolve()))
 
 
-def picture_paths(root: Path) -> Iterator[str]:
-    for directory in walk(root):
+def picture_paths(root: Path, suffixes: Collection[str] = SUFFIXES) -> Iterator[str]:
+    for directory in walk(root, suffixes):
         for name in directory.pictures:
             yield f"{directory.path}{os.sep}{name}"

@@ -65,9 +65,20 @@ def open_picture(path: str, side: int | None, depth: Depth | None, rules: int) -
             if side and (draft := picture.draft(None, (DRAFT_MARGIN * side,) * 2)) and draft[1][2:] != picture.size:
                 picture = picture.resize(picture.size, box=draft[1])  # its last row and column are only partial
             _load_upright(picture, rules)
-        if picture.has_transparency_data:
-            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
-        return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+        return over_white(picture)
+
+
+def over_white(picture: Image.Image) -> Image.Image:
+    """In mode L or RGB."""
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
+
+
+def is_animated(path: str) -> bool:
+    with suppress(Unreadable), _opened(path) as (_, picture):
+        return getattr(picture, "is_animated", False)
+    return False
 
 
 def read_picture(path: str, height: int, width: int, channels: int) -> np.ndarray:

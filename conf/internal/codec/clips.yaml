@@ -1,0 +1,3 @@
+# 8-bit clips.
+name: clips
+_target_: fmrun.modalities.clips.Clips

@@ -1,0 +1,3 @@
+# Real numbers along one axis, as (channels, length).
+name: signals
+_target_: fmrun.modalities.signals.Signals

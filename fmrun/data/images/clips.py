@@ -1,0 +1,152 @@
+"""GIF and video files, cut into clips of equal length in one array on disk."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import islice, repeat
+from pathlib import Path
+from statistics import median_high
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from fmrun.data.chunks import write_chunks
+from fmrun.data.images.decoding import DEFAULT_SIZE, LONGEST_NATIVE_SIDE, Failures, require_cache_room
+from fmrun.data.images.listing import picture_paths
+from fmrun.data.images.pictures import MOST_PIXELS, Unreadable, fit_picture, is_grey, over_white
+from fmrun.data.messages import printable
+from fmrun.errors import import_extra
+from fmrun.progress import Progress
+
+VIDEO_SUFFIXES = {"avi", "flv", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "ogv", "webm", "wmv"}
+CLIP_SUFFIXES = VIDEO_SUFFIXES | {"gif"}
+# FFmpeg goes by a file's content, and would otherwise follow a playlist to other files.
+CONTAINERS = "asf,avi,flv,gif,matroska,mov,mpeg,mpegts,mpegvideo,ogg"
+USUAL_FRAMES, FEWEST_FRAMES = 16, 2
+TOO_SHORT = "too short for a clip"
+LONGEST_HOLD = 100  # frames that one may stand for
+
+
+class Cut(NamedTuple):
+    """How files become clips."""
+
+    frames: int | None  # in a clip
+    stride: int
+
+
+class Video(NamedTuple):
+    """What a file says without being decoded."""
+
+    path: str
+    size: tuple[int, int]
+    count: int  # of frames, roughly
+    period: int  # the usual duration of one, in the file's own unit
+
+
+def decode_clips(
+    root: Path, cut: Cut, size: tuple[int, int] | None, channels: int | None, output: Path
+) -> tuple[Failures, list[int]]:
+    """Write uint8 (n, frames, H, W, C) to `output`. Returns the files that gave no clips, and the others' counts."""
+    import_extra("av", "video")
+    videos, failures, counts = {}, {}, {}
+
+    @contextmanager
+    def noting_failure(position: int, path: str) -> Iterator[None]:
+        try:
+            yield
+        except Unreadable as reason:
+            failures[position] = printable(f"{path}: {reason}")
+
+    for position, path in enumerate(picture_paths(root, CLIP_SUFFIXES)):
+        with noting_failure(position, path):
+            videos[position] = _inspect(path)
+    lengths = [len(range(0, video.count, cut.stride)) for video in videos.values()] or [USUAL_FRAMES]
+    frames = cut.frames or max(FEWEST_FRAMES, min(USUAL_FRAMES, median_high(lengths)))
+    height, width = size or _shared_size(list(videos.values()))
+    depth = channels or (1 if all(map(_is_grey, videos.values())) else 3)
+    shape, total = (frames, height, width, depth), sum(length // frames for length in lengths)
+    require_cache_room(total, shape, f"{total:,} clips of {frames} frames at {height}x{width}", output)
+
+    def clips() -> Iterator[np.ndarray]:
+        yield np.empty((0, *shape), np.uint8)
+        with Progress("Decoding clips", len(videos)) as progress:
+            for position, video in videos.items():
+                counts[position] = 0
+                with noting_failure(position, video.path):
+                    for clip in _clips(video, shape, cut.stride):
+                        counts[position] += 1
+                        yield clip
+                progress.advance(1)
+
+    write_chunks(output, clips())
+    if damaged := [position for position in failures if counts.get(position)]:  # their first clips are written
+        videos = {position: video for position, video in videos.items() if position not in damaged}
+        write_chunks(output, clips())
+    return failures, [count for position, count in counts.items() if position not in failures]
+
+
+def _shared_size(videos: Sequence[Video]) -> tuple[int, int]:
+    sizes = {video.size for video in videos}
+    return sizes.pop() if len(sizes) == 1 and max(videos[0].size) <= LONGEST_NATIVE_SIDE else DEFAULT_SIZE
+
+
+def _is_grey(video: Video) -> bool:
+    with suppress(Unreadable):  # decoding reports it
+        return all(map(is_grey, _frames(video, stride=1)))
+    return True
+
+
+def _clips(video: Video, shape: tuple[int, int, int, int], stride: int) -> Iterator[np.ndarray]:
+    """One after another, each as (1, *shape). Frames that are left over are dropped."""
+    frames, length = (fit_picture(frame, *shape[1:]) for frame in _frames(video, stride)), shape[0]
+    clip = list(islice(frames, length))
+    if len(clip) < length:
+        raise Unreadable(f"{TOO_SHORT} of {length} frames, with {len(clip)}")
+    while len(clip) == length:
+        yield np.frombuffer(b"".join(clip), np.uint8).reshape(1, *shape)
+        clip = list(islice(frames, length))
+
+
+def _frames(video: Video, stride: int) -> Iterator[Image.Image]:
+    """Upright, in RGB, and evenly spaced in time: a GIF stores a run of equal frames as one that lasts longer."""
+    with _opened(video.path) as stream:
+        decoded = stream.container.decode(stream)
+        shown = (each for frame in decoded for each in repeat(frame, _hold(frame.duration, video.period)))
+        for frame in islice(shown, 0, None, stride):
+            has_alpha = any(component.is_alpha for component in frame.format.components)
+            picture = Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24"))
+            yield over_white(picture).rotate(frame.rotation, expand=True)
+
+
+def _inspect(path: str) -> Video:
+    with _opened(path) as stream:
+        durations = Counter(packet.duration or 0 for packet in stream.container.demux(stream) if packet.size)
+        period = min(durations, key=lambda duration: (-durations[duration], duration), default=0)
+        count = sum(times * _hold(duration, period) for duration, times in durations.items())
+        size = stream.height, stream.width
+        first = next(_frames(Video(path, size, count, period), stride=1), None)  # it may be stored on its side
+        return Video(path, (first.height, first.width) if first else size, count, period)
+
+
+def _hold(duration: int | None, period: int) -> int:
+    return min(LONGEST_HOLD, max(1, round(duration / period))) if duration and period else 1
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    """The file's video stream."""
+    av = import_extra("av", "video")
+    options = {"format_whitelist": CONTAINERS}
+    try:
+        with av.open(f"file:{path}", container_options=options, metadata_errors="ignore") as container:
+            stream = container.streams.best("video")
+            if stream is None or stream.codec_context is None:
+                raise Unreadable("holds no video in a supported format")
+            if stream.width * stream.height > MOST_PIXELS:
+                raise Unreadable(f"over the limit of {MOST_PIXELS:,} pixels")
+            yield stream
+    except OSError as error:
+        raise Unreadable(error.strerror) from error
+    except av.FFmpegError as error:
+        raise Unreadable("damaged, or not a video in a supported format") from error
