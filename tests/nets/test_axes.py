@@ -73,7 +73,7 @@ def test_an_output_hears_all_of_its_own_example_and_no_other(network, options, s
 def test_a_unet_traces_as_one_graph(shape):
     net, inputs = UNet(shape, width=8), (torch.randn(2, *shape), torch.rand(2), {})
     torch.nn.init.normal_(net.head.weight)
-    assert_close(torch.compile(net, fullgraph=True, backend="eager")(*inputs), net(*inputs))
+    assert_close(torch.compile(net, fullgraph=True, dynamic=False, backend="eager")(*inputs), net(*inputs))
 
 
 @pytest.mark.parametrize("shape", [(2, 4096), (3, 8, 32, 32)])

@@ -139,7 +139,7 @@ def _opened(path: str) -> Iterator[Any]:
     av = import_extra("av", "video")
     options = {"format_whitelist": CONTAINERS}
     try:
-        with av.open(f"file:{path}", container_options=options, metadata_errors="ignore") as container:
+        with av.open(f"file:{path}", container_options=options) as container:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise Unreadable("holds no video in a supported format")
