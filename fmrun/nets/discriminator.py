@@ -23,9 +23,9 @@ class Discriminator(nn.Module):
             nn.Linear(math.prod(shape), HIDDEN), nn.LeakyReLU(0.2), nn.Linear(HIDDEN, HIDDEN), nn.LeakyReLU(0.2)
         )
         self.head = nn.Linear(HIDDEN, 1)
-        for layer in self.modules():
-            if isinstance(layer, (nn.Linear, *CONVOLUTIONS.values())):
-                nn.init.kaiming_normal_(layer.weight)  # torch's own start shrinks the signal, and learns late
+        for weight in self.parameters():
+            if weight.ndim > 1:
+                nn.init.kaiming_normal_(weight)  # torch's own start shrinks the signal, and learns late
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.whole(self.halvings(x).flatten(1))).squeeze(1)

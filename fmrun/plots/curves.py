@@ -53,11 +53,11 @@ def _sheet(groups: Sequence[tuple[str, np.ndarray, Sequence[str]]], limits: np.n
             if captions:
                 write(pen, left, above + HEIGHT + LINE - 2, short[captions[index]], FONT_SIZE)
         top += height
-    left = GAP + 0.0
+    end = float(GAP)
     for channel, (colour, (low, high)) in enumerate(zip(COLOURS, limits.T, strict=False)):
-        left = write(pen, left, top + LINE, f"{channel}: {low:.3g} to {high:.3g}", FONT_SIZE, colour) + 2 * GAP
+        end = write(pen, end, top + LINE, f"{channel}: {low:.3g} to {high:.3g}", FONT_SIZE, colour) + 2 * GAP
     if hidden := groups[0][1].shape[1] - limits.shape[1]:
-        write(pen, left, top + LINE, f"and {hidden} more channels", FONT_SIZE, DARK_GREY)
+        write(pen, end, top + LINE, f"and {hidden} more channels", FONT_SIZE, DARK_GREY)
     return sheet
 
 

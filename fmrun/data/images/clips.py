@@ -36,11 +36,11 @@ class Cut(NamedTuple):
 
 
 class Video(NamedTuple):
-    """What a file says without being decoded."""
+    """What a file says by its first frame and its packets."""
 
     path: str
     size: tuple[int, int]
-    count: int  # of frames, roughly
+    length: int  # in frames, roughly
     period: int  # the usual duration of one, in the file's own unit
 
 
@@ -61,7 +61,7 @@ def decode_clips(
     for position, path in enumerate(picture_paths(root, CLIP_SUFFIXES)):
         with noting_failure(position, path):
             videos[position] = _inspect(path)
-    lengths = [len(range(0, video.count, cut.stride)) for video in videos.values()] or [USUAL_FRAMES]
+    lengths = [len(range(0, video.length, cut.stride)) for video in videos.values()] or [USUAL_FRAMES]
     frames = cut.frames or max(FEWEST_FRAMES, min(USUAL_FRAMES, median_high(lengths)))
     height, width = size or _shared_size(list(videos.values()))
     depth = channels or (1 if all(map(_is_grey, videos.values())) else 3)
@@ -93,13 +93,13 @@ def _shared_size(videos: Sequence[Video]) -> tuple[int, int]:
 
 def _is_grey(video: Video) -> bool:
     with suppress(Unreadable):  # decoding reports it
-        return all(map(is_grey, _frames(video, stride=1)))
+        return all(map(is_grey, _frames(video.path, video.period)))
     return True
 
 
 def _clips(video: Video, shape: tuple[int, int, int, int], stride: int) -> Iterator[np.ndarray]:
     """One after another, each as (1, *shape). Frames that are left over are dropped."""
-    frames, length = (fit_picture(frame, *shape[1:]) for frame in _frames(video, stride)), shape[0]
+    frames, length = (fit_picture(frame, *shape[1:]) for frame in _frames(video.path, video.period, stride)), shape[0]
     clip = list(islice(frames, length))
     if len(clip) < length:
         raise Unreadable(f"{TOO_SHORT} of {length} frames, with {len(clip)}")
@@ -108,11 +108,11 @@ def _clips(video: Video, shape: tuple[int, int, int, int], stride: int) -> Itera
         clip = list(islice(frames, length))
 
 
-def _frames(video: Video, stride: int) -> Iterator[Image.Image]:
+def _frames(path: str, period: int, stride: int = 1) -> Iterator[Image.Image]:
     """Upright, in RGB, and evenly spaced in time: a GIF stores a run of equal frames as one that lasts longer."""
-    with _opened(video.path) as stream:
+    with _opened(path) as stream:
         decoded = stream.container.decode(stream)
-        shown = (each for frame in decoded for each in repeat(frame, _hold(frame.duration, video.period)))
+        shown = (each for frame in decoded for each in repeat(frame, _hold(frame.duration, period)))
         for frame in islice(shown, 0, None, stride):
             has_alpha = any(component.is_alpha for component in frame.format.components)
             picture = Image.fromarray(frame.to_ndarray(format="rgba" if has_alpha else "rgb24"))
@@ -124,9 +124,9 @@ def _inspect(path: str) -> Video:
         durations = Counter(packet.duration or 0 for packet in stream.container.demux(stream) if packet.size)
         period = min(durations, key=lambda duration: (-durations[duration], duration), default=0)
         count = sum(times * _hold(duration, period) for duration, times in durations.items())
-        size = stream.height, stream.width
-        first = next(_frames(Video(path, size, count, period), stride=1), None)  # it may be stored on its side
-        return Video(path, (first.height, first.width) if first else size, count, period)
+    for first in _frames(path, period):  # the stream's own size may be on its side
+        return Video(path, (first.height, first.width), count, period)
+    raise Unreadable("has no frames")
 
 
 def _hold(duration: int | None, period: int) -> int:
@@ -143,7 +143,7 @@ def _opened(path: str) -> Iterator[Any]:
             stream = container.streams.best("video")
             if stream is None or stream.codec_context is None:
                 raise Unreadable("holds no video in a supported format")
-            if stream.width * stream.height > MOST_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MOST_PIXELS:
                 raise Unreadable(f"over the limit of {MOST_PIXELS:,} pixels")
             yield stream
     except OSError as error:

@@ -97,7 +97,8 @@ def read_folder(
         first[row] = earlier
     test = held_out_rows(len(first), holdout, labels, first if rules > 1 else None)
     if report.clips:  # neighbouring clips are nearly alike, so a file stays on one side of the split
-        notify(f"Cut {len(first):,} files into {len(x):,} clips of {x.shape[1]} frames.")
+        if len(x) > len(first):
+            notify(f"Cut {len(first):,} files into {len(x):,} clips of {x.shape[1]} frames.")
         files = np.repeat(np.arange(len(first)), report.clips)
         test, labels = np.flatnonzero(np.isin(files, test)), None if labels is None else labels[files]
         captions = captions and [captions[file] for file in files]
