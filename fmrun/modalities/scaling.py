@@ -11,7 +11,8 @@ from fmrun.nets.recipe import Recipe
 LARGEST_ON_A_CPU = 4  # rung, for a budget in steps, which says nothing of how long the user will wait
 SAFE_EPOCHS, MOST_EPOCHS = 30, 500
 MOST_AUGMENT, MOST_DROPOUT = 0.3, 0.1
-RELATIVE_COST = {1: 0.6, 2: 1, 3: 2}  # by the number of axes, which a kernel has three weights along
+# By the number of axes. A kernel has three weights along each, and a clip teaches as much as several pictures.
+RELATIVE_COST, BATCH_DIVISOR = {1: 0.6, 2: 1, 3: 2.5}, {1: 1, 2: 1, 3: 4}
 
 
 class Rung(NamedTuple):
@@ -49,7 +50,8 @@ def picture_defaults(effort: Effort, pictures: int) -> dict[str, Any]:
             return 60 * effort.minutes * RATES[effort.device] * devices
         return (effort.steps or Recipe.steps) * (effort.batch_size or rung.batch_size) * cost(rung)
 
-    rung, *others = LADDER if effort.minutes or effort.device == "cuda" else LADDER[:LARGEST_ON_A_CPU]
+    ladder = LADDER if effort.minutes or effort.device == "cuda" else LADDER[:LARGEST_ON_A_CPU]
+    rung, *others = (rung._replace(batch_size=rung.batch_size // BATCH_DIVISOR[axes]) for rung in ladder)
     for larger in others:
         if work(rung) < larger.steps * larger.batch_size * cost(larger) or pictures < larger.pictures:
             break

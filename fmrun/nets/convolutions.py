@@ -15,7 +15,7 @@ from fmrun.nets.patches import fitting_patch, patch_size
 # By the number of axes. torch has no layout with channels last for one axis.
 CONVOLUTIONS: dict[int, type[nn.Conv1d | nn.Conv2d | nn.Conv3d]] = {1: nn.Conv1d, 2: nn.Conv2d, 3: nn.Conv3d}
 CHANNELS_LAST = {1: torch.contiguous_format, 2: torch.channels_last, 3: torch.channels_last_3d}
-FINEST, COARSEST = {1: 64, 2: 256, 3: 256}, {1: 16, 2: 64, 3: 64}  # positions in a level, roughly
+FINEST, COARSEST = {1: 16, 2: 256, 3: 256}, {1: 8, 2: 64, 3: 64}  # positions in a level, roughly
 
 
 class UNetConfig(NetworkConfig):
@@ -48,7 +48,9 @@ class UNetConfig(NetworkConfig):
 
 
 def usual_patch(shape: Sequence[int]) -> int:
-    return fitting_patch(shape, patches=FINEST[len(shape) - 1], most_positions=16)
+    # A signal may have dozens of channels, and the width that its patches need costs more than their length saves.
+    most_positions = min(16, 24 // shape[0]) if len(shape) == 2 else 16
+    return fitting_patch(shape, patches=FINEST[len(shape) - 1], most_positions=most_positions)
 
 
 def carrying_width(shape: Sequence[int], patch: int) -> int:
