@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from fmrun.cli.main import run
 from fmrun.metrics import dinov2
@@ -50,6 +51,12 @@ def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, t
     Path("penguins.csv").write_text("mass,bill,species\n" + "".join(f"{a},{b},{a > 0}\n" for a, b in points))
     Path("gaps.csv").write_text("mass,bill\n0.5,\n,1\n")
     Path("simulations.csv").write_text("theta,u,v\n" + "".join(f"{a},{b},{a * b}\n" for a, b in points))
+    Path("cells.csv").write_text("day,size\n" + "".join(f"{i % 2 * 3},{a}\n" for i, a in enumerate(points[:, 0])))
+    np.save("before.npy", points)
+    np.save("after.npy", -points)
+    Path("sketches").symlink_to(pictures)
+    shutil.copy(pictures / "red/0.png", "photo.png")
+    Image.fromarray(np.eye(8, 12, dtype=bool)).save("hole.png")
     Path("observed.csv").write_text("u,v\n0.1,0.2\n")
 
 

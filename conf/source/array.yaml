@@ -1,4 +1,4 @@
-# Your own .npy file, or .npz with x, and optional labels y and paired vectors c.
+# Your own .npy file, or .npz with x, and optional labels y and paired vectors or pictures c.
 name: array
 _target_: fmrun.data.array.read_array
 path: ???

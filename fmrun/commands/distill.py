@@ -59,7 +59,7 @@ class Distill(Stage):
             self.shares = {"flow_map": 1.0}
         passes = settings.nfe + 2 if settings.method == "matching" else 1  # with the critic's and the teacher's
         shortest = min(share for phase, share in self.shares.items() if phase != "pairs")
-        cond = teacher.typical_conditions()(np.arange(2), teacher.device)
+        cond = teacher.conditioning.typical()(np.arange(2), teacher.device)
         settings = fill_settings(settings, self.outcome, self.world, cond, passes, shortest)
         settings = settings.filled({"teacher_nfe": teacher.recipe.teacher_nfe})
         self.settings = settings = settings.model_copy(update={"autoguidance": weight_of(guide)})

@@ -5,9 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from fmrun.conditions.examples import read_examples
+from fmrun.data.array import with_paired
+from fmrun.data.assembly import assemble
+from fmrun.data.classes import number_classes
+from fmrun.data.dataset import Dataset
 from fmrun.files import atomic, digest
 from fmrun.model.density import Density
-from fmrun.model.examples import read_with_conditions
+from fmrun.model.model import Model
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.likelihood import LikelihoodSettings
@@ -42,6 +47,15 @@ class Likelihood(Stage):
         spread = f" ± {1.96 * values.std(ddof=1) / math.sqrt(len(rows)):.2g}" if len(rows) > 1 else ""
         self.world.say(f"Mean log-density of {len(rows):,} rows: {values.mean():.4g}{spread} nats.{how}")
         return Result()
+
+
+def read_with_conditions(path: str, key: str, model: Model) -> Dataset:
+    """The same as a dataset, none of which is held out."""
+    shape = model.modality.own_shape(model.spec.shape, model.device)
+    x, held = read_examples(path, key, shape, model.modality)
+    labels, classes = number_classes([str(label) for label in held.label]) if held.label else (None, ())
+    data = assemble(x, np.arange(0), labels, classes, captions=held.prompt, codec=model.modality.codec)
+    return with_paired(data, Path(path))
 
 
 plan = Likelihood

@@ -38,7 +38,7 @@ class Reflow(Stage):
         require_data_is_used(settings, context)
         student = teacher.with_spec(teacher.spec.student(settings.guidance))
         self.outcome = distilled(student, settings.distill) if settings.distill else student
-        cond = teacher.typical_conditions()(np.arange(2), teacher.device)
+        cond = teacher.conditioning.typical()(np.arange(2), teacher.device)
         self.settings = fill_settings(settings, student, self.world, cond).filled({"nfe": teacher.recipe.teacher_nfe})
         guide = guides.of(teacher)
         self.settings = self.settings.model_copy(update={"autoguidance": weight_of(guide)})

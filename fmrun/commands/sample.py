@@ -14,8 +14,8 @@ from fmrun.errors import require
 from fmrun.files import atomic, digest, write_json
 from fmrun.limits import require_disk, require_memory
 from fmrun.modalities.modality import Drawn
-from fmrun.model.pipeline import Solved
-from fmrun.model.preview import decode_trajectories
+from fmrun.model.pipeline import NO_INVERSE, Solved
+from fmrun.model.preview import decode_trajectories, draw_samples
 from fmrun.model.requests import read_ends, read_request
 from fmrun.plots.pictures import write_images
 from fmrun.progress import Progress
@@ -47,18 +47,19 @@ class Sample(Stage):
 
         guide, self.asked_weight = guides.of(model), settings.autoguidance
         self.settings = settings.model_copy(update={"autoguidance": weight_of(guide)})
-        conditions = model.asked_for(request)
+        conditions = model.conditioning.asked_for(request, has_starts=bool(starts))
         self.pipeline = model.pipeline(
             settings.seed, conditions, guide, settings.precision, starts, settings.batch_size
         )
         self.sampler = model.sampler(
-            request_of(settings, settings.solver, settings.nfe), guide, not (settings.invert or ends)
+            request_of(settings, settings.solver, settings.nfe), guide, not (settings.invert or ends or settings.mask)
         )
         if ends:
             self.pipeline = model.interpolating(self.pipeline, self.sampler, ends, settings.n, request)
             starts = self.pipeline.starts
         if settings.invert:
             model.require_flow("invert=true")
+            require(not model.spec.is_told_source, NO_INVERSE)
             self.pipeline, self.sampler = (
                 replace(self.pipeline, modality=model.source_modality),
                 self.sampler.reversed(),
@@ -114,7 +115,10 @@ class Sample(Stage):
         write_json(out / "sample.json", about | ({"label_names": list(conditions.names)} if conditions.names else {}))
 
         names = conditions.names_of(range(self.drawn))
-        modality.draw(out / "samples.png", file.read(range(self.drawn)), names, None, None)
+        if self.settings.invert:
+            modality.draw(out / "samples.png", file.read(range(self.drawn)), names, None, None)
+        else:
+            draw_samples(out / "samples.png", file.read(range(self.drawn)), self.model, self.pipeline)
         if self.settings.trajectory:
             self.write_trajectories(out, names)
 
@@ -127,7 +131,7 @@ class Sample(Stage):
         modality.write(out, named_batches())
         for part in file.parts() if self.settings.images else ():
             write_images(out / "images", file.read(part), part)
-        file.finish((conditions.keys(np.asarray(part)) for part in file.parts()) if conditions.names else None)
+        file.finish(map(conditions.labels_of, file.parts()) if conditions.names else None)
         guided = f" ({passes} network passes)" if passes != nfe else ""
         guided += f", autoguidance={self.settings.autoguidance:g}" if self.asked_weight != 1 else ""
         self.world.say(f"{self.n} samples at {nfe} NFE{guided}. Solver: {self.sampler.description}.")

@@ -26,6 +26,7 @@ from fmrun.training.steering import Steering
 from fmrun.training.validation import held_out_batches
 
 CHECKED_CONDITIONS = 1000
+UNMATCHED = "The source's rows aren't matched with the data's. If each belongs to one of them, add coupling=paired."
 
 
 class Train(Stage):
@@ -89,7 +90,8 @@ class Train(Stage):
             text += f", {settings.micro_batch} examples to a pass"
         if stream.coupled_size > stream.batch_size:
             text += f", coupling {stream.coupled_size:,} at a time"
-        return f"{text}{', compiled' if settings.compile else ''}.\nSettings: {' '.join(self.choices())}"
+        text += f"{', compiled' if settings.compile else ''}.\nSettings: {' '.join(self.choices())}"
+        return f"{text}\n{UNMATCHED}" if stream.source and not self.outcome.spec.is_paired else text
 
     def choices(self) -> list[str]:
         """Those that follow the budget or init=, in the words that would pin them."""

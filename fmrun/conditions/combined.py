@@ -1,6 +1,7 @@
 """Several conditions at once: condition=[class,text]."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,10 @@ class Combined(Condition):
         }
         parts = self.parts.values()
         require(len(parts) > 1, "condition=[...] combines two or more. For one, leave out the brackets.")
+        alone = [name for name, part in self.parts.items() if part.needs]
+        require(not alone, f"condition={', '.join(alone)} can't be combined with another.")
+        self.has_truth = any(part.has_truth for part in parts)
+        self.why_no_density = next((part.why_no_density for part in parts if part.why_no_density), None)
         self.dropout = max(part.dropout for part in parts)
         self.accepts = tuple(field for part in parts for field in part.accepts)
         self.needs_request = any(part.needs_request for part in parts)
@@ -51,7 +56,14 @@ class Combined(Condition):
     def requested(self, request: Request, device: torch.device) -> Values | None:
         if request.is_empty:
             return None
-        found = {name: part.requested(request, device) or part.typical() for name, part in self.parts.items()}
+        found = {name: part.requested(request, device) for name, part in self.parts.items() if "given" in part.accepts}
+        for cases in filter(None, found.values()):
+            request = request.filled(cases.comes_with, self.accepts)
+        for name, part in self.parts.items():
+            # A typical class or caption would contradict a given picture.
+            is_open = self.has_truth and part.accepts and all(getattr(request, key) is None for key in part.accepts)
+            require(not is_open, f"This model must also be told each case's {name}. Give {''.join(part.accepts[:1])}=.")
+            found[name] = (found[name] if name in found else part.requested(request, device)) or part.typical()
         missing = [name for name, values in found.items() if values is None]
         require(not missing, f"This model is also conditioned on {', '.join(missing)}. Ask for all of them, or none.")
         return together([values for values in found.values() if values])
@@ -74,11 +86,18 @@ def together(parts: Sequence[Values]) -> Values:
         return part.keys(examples % period if period and not part.varies_over else examples)
 
     def lookup(examples: np.ndarray) -> Cond:
-        return {name: value for part in parts for name, value in part.lookup(keys(part, examples)).items()}
+        entries = [entry for part in parts for entry in part.lookup(keys(part, examples)).items()]
+        require(len(dict(entries)) == len(entries), "Conditions that are combined must fill different inputs.")
+        return dict(entries)
 
     def through(field: str) -> Any:
         part = next((part for part in parts if getattr(part, field)), None)
-        return part and (lambda examples: getattr(part, field)(keys(part, examples)))
+        return part and (lambda examples, *others: getattr(part, field)(keys(part, examples), *others))
 
     count = max(part.count or 0 for part in parts) or None
-    return Values(np.asarray, lookup, count=count, given=through("given"), cases=through("cases"), varies_over=period)
+    hooks = {field: through(field) for field in ("given", "cases", "shown", "finish")}
+    values = Values(np.asarray, lookup, count=count, varies_over=period, **hooks)
+    named = next((part for part in parts if part.names), None)
+    return (
+        replace(values, names=named.names, name_of_key=lambda i: named.name_of_key(keys(named, i))) if named else values
+    )

@@ -16,15 +16,21 @@ from fmrun.metrics.obedience import Obedience
 
 @dataclass(frozen=True)
 class Request:
-    """What a user asks for, by the settings `label`, `prompt` or `prompts`, and `given`. Samples take them in turn."""
+    """What a user asks for, by the settings `label`, `prompt` or `prompts`, `given`, `mask` and `at`."""
 
     label: Sequence[int | str] | None = None
     prompt: Sequence[str] | None = None
     given: Any = None  # a file's path, or from Python what it would hold
+    mask: Any = None  # likewise
+    at: Sequence[float] | None = None
 
     @property
     def is_empty(self) -> bool:
         return all(value is None for value in vars(self).values())
+
+    def filled(self, other: "Request | None", keys: Sequence[str]) -> "Request":
+        """With the other's values where this one leaves these keys open."""
+        return replace(self, **{key: getattr(other, key, None) for key in keys if getattr(self, key) is None})
 
 
 @dataclass(frozen=True)
@@ -36,13 +42,18 @@ class Values:
 
     keys: Callable[[np.ndarray], np.ndarray] = np.zeros_like
     lookup: Callable[[np.ndarray], Cond] = lambda keys: {}
-    names: Sequence[str] = ()  # by key, for captions and samples.npz
+    names: Sequence[str] = ()  # for captions and samples.npz
+    name_of_key: Callable[[np.ndarray], np.ndarray] = np.asarray  # as a place in `names`
     count: int | None = None  # of the cases that a user gave
     # For a condition that is part of the example itself, by key: its values in their own units, with NaN for those
     # to be drawn, and the cases as the user wrote them.
     given: Callable[[np.ndarray], np.ndarray] | None = None
     cases: Callable[[np.ndarray], Any] | None = None
     varies_over: int = 0  # if set, example i + this is the same example in the next epoch, under a fresh condition
+    comes_with: Request | None = None  # the labels or captions of the cases that a user gave
+    shown: Callable[[np.ndarray], np.ndarray] | None = None  # by key, what previews put beside a sample
+    finish: Callable[[np.ndarray, Tensor], Tensor] | None = None  # makes samples agree with what their keys gave
+    starts: Callable[[np.ndarray], Tensor] | None = None  # by example, in model space, in place of the source
 
     @classmethod
     def of(cls, **arrays: np.ndarray | Tensor) -> "Values":
@@ -58,10 +69,18 @@ class Values:
 
     def in_order(self, rows: np.ndarray) -> "Values":
         """Example i gets the condition of rows[i], starting again at the end."""
-        return replace(self, keys=lambda i: self.keys(rows[i % len(rows)]), count=None, varies_over=0)
+
+        def reordered(function: Any) -> Any:
+            return function and (lambda i: function(rows[i % len(rows)]))
+
+        return replace(self, keys=reordered(self.keys), starts=reordered(self.starts), count=None, varies_over=0)
+
+    def labels_of(self, examples: range) -> np.ndarray:
+        """Places in `names`."""
+        return self.name_of_key(self.keys(np.asarray(examples)))
 
     def names_of(self, examples: range) -> list[str]:
-        return [self.names[key] for key in self.keys(np.asarray(examples))] if self.names else []
+        return [self.names[label] for label in self.labels_of(examples)] if self.names else []
 
     def default_count(self, usual: int) -> int:
         """One sample for each of several cases."""
@@ -72,10 +91,13 @@ class Values:
 
     def completed(self, samples: Tensor, examples: range) -> Tensor:
         """With what was given exactly as it was, which model space may have rounded."""
+        if self.finish:
+            samples = self.finish(self.keys(np.asarray(examples)), samples)
         if self.given is None:
             return samples
         given = torch.from_numpy(self.given(self.keys(np.asarray(examples))))
-        return torch.where(given.isnan(), samples, given)
+        completed = torch.where(given.isnan(), samples, given)
+        return completed if samples.is_floating_point() else completed.to(samples.dtype)
 
 
 class Condition(Protocol):
@@ -90,6 +112,13 @@ class Condition(Protocol):
     needs_request: bool = False  # whether its values are real examples' own, which `sample` must not hand out
     singles_out: bool = True  # whether it may say so much that a fair sample looks like a copy of its example
     is_posterior: bool = False  # whether `eval` checks its calibration
+    has_truth: bool = False  # whether a sample is an attempt at its example, with which previews and `eval` compare it
+    why_no_density: str | None = None  # if `likelihood` is to be refused
+
+    @property
+    def needs(self) -> dict[str, Any]:
+        """Settings of `fmrun train` that it can't do without. None keeps one at its default."""
+        return {}
 
     @property
     def inputs(self) -> dict[str, int]:
@@ -109,6 +138,10 @@ class Condition(Protocol):
     def typical(self) -> Values | None:
         """Values distributed as in the training data, with the keys of `of_examples`. None takes the data's own."""
         return None
+
+    def from_data(self, request: Request, data: Dataset, device: torch.device) -> Values:
+        """Where neither `requested` nor `typical` has any."""
+        return self.of_examples(data, device).in_order(data.shuffled())
 
     def requested(self, request: Request, device: torch.device) -> Values | None:
         """None takes typical values."""

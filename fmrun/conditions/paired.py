@@ -1,6 +1,7 @@
-"""A vector that belongs to each example: `c` in an .npz file."""
+"""What belongs to each example: `c` in an .npz file, or an array or a folder of its own."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,68 +10,79 @@ import torch
 from torch import Tensor
 
 from fmrun.conditions.condition import Condition, Request, Values
-from fmrun.conditions.regression import Regression, fit_regression
-from fmrun.data.array import read_vectors
-from fmrun.data.codecs import Standardize, restore_codec
+from fmrun.conditions.grids import sides_of
+from fmrun.conditions.paired_pictures import PairedPictures
+from fmrun.conditions.paired_vectors import PairedVectors
+from fmrun.data.array import read_values
+from fmrun.data.chunks import checksum
 from fmrun.data.dataset import Dataset
+from fmrun.data.images.folder import read_folder
+from fmrun.data.messages import options_under
+from fmrun.data.pairing import require_partners
 from fmrun.errors import UserError, require
 from fmrun.flow.flow import Cond
-
-MOST_VALUES_TO_FIT = 2**22
+from fmrun.settings.base import absolute
 
 
 @dataclass(kw_only=True)
 class Paired(Condition):
-    scaling: dict[str, Any] | None = None
-    regression: dict[str, Any] | None = None  # of the example, in model space
-    shape: list[int] | None = None
+    path: str | None = None
+    checksums: dict[str, str] | None = None  # of what `path` held, by the fingerprint of the data that it belonged to
+    vectors: dict[str, Any] | None = None  # what it learned, if it is given those
+    pictures: dict[str, Any] | None = None
     modality: Any = field(default=None, repr=False)
 
-    accepts = ("given",)
-    is_posterior = needs_request = True
+    accepts, private = ("given",), ("path", "checksums")
+    needs_request = True
+
+    def __post_init__(self) -> None:
+        self.has_truth = bool(self.pictures)
+        self.is_posterior = not (self.pictures and self.modality and self.modality.has_images)
+
+    @cached_property
+    def kind(self) -> PairedVectors | PairedPictures:
+        if self.pictures:
+            return PairedPictures(self.modality, **self.pictures)
+        return PairedVectors(**self.vectors or {})
 
     @property
     def inputs(self) -> dict[str, int]:
-        return {"vector_width": len(self.scaling["mean"]) if self.scaling else 1}
+        return self.kind.inputs
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
-        scaling = Standardize.fit(vectors_of(data), data.train)
-        rows = data.shuffled()[: 1 + MOST_VALUES_TO_FIT // data.x[0].size]
-        x = self.modality.encode(torch.from_numpy(data.x[rows]).to(device)).cpu()
-        regression = fit_regression(scaling.encode(torch.from_numpy(vectors_of(data)[rows])), x.flatten(1))
-        return {"scaling": scaling.state(), "regression": regression, "shape": list(x.shape[1:])}
+        partners = self.partners(data)
+        found = {"path": absolute(self.path), "checksums": {data.fingerprint: checksum(partners)}} if self.path else {}
+        if partners.ndim > 2 and data.x.ndim > 2:
+            return found | {"pictures": PairedPictures.fit(self.modality, data, partners, device)}
+        return found | {"vectors": PairedVectors.fit(self.modality, data, partners, device)}
 
     def of_examples(self, data: Dataset, device: torch.device) -> Values:
-        return self.values(vectors_of(data))
+        partners = self.partners(data)
+        if self.checksums and (known := self.checksums.get(data.fingerprint)):
+            require(checksum(partners) == known, f"The pairs at {self.path} changed since training began.")
+        return self.kind.of_examples(data, partners, device)
 
     def requested(self, request: Request, device: torch.device) -> Values | None:
-        if request.given is None:
-            return None
-        is_file = isinstance(request.given, str | Path)
-        vectors = read_vectors(Path(request.given)) if is_file else np.asarray(request.given, np.float64)
-        require(np.isfinite(vectors).all(), "given= has NaN or infinite values.")
-        width = self.inputs["vector_width"]
-        return self.values(vectors.reshape(-1, width) if vectors.ndim == 1 and width in (1, len(vectors)) else vectors)
-
-    def values(self, vectors: np.ndarray) -> Values:
-        assert self.scaling and self.shape
-        width, shape = self.inputs["vector_width"], self.shape
-        require(vectors.shape[1:] == (width,), f"Each case must have {width} values, but they are {vectors.shape}.")
-        scaling, regression = restore_codec(self.scaling), Regression(self.regression) if self.regression else None
-
-        def lookup(keys: np.ndarray) -> Cond:
-            cond = {"vector": scaling.encode(torch.from_numpy(vectors[keys]))}
-            if regression:
-                cond["offset"], cond["scale"] = (each.reshape(-1, *shape) for each in regression(cond["vector"]))
-            return cond
-
-        return Values(lambda i: i % len(vectors), lookup, count=len(vectors))
+        return None if request.given is None else self.kind.requested(request, device)
 
     def position(self, cond: Cond) -> Tensor:
-        return cond["vector"]
+        return cond["channels"].flatten(1) if self.pictures else cond["vector"]
 
-
-def vectors_of(data: Dataset) -> np.ndarray:
-    if data.paired is None:
-        raise UserError("condition=paired needs a vector for each example: dataset=array, with c in an .npz file.")
-    return data.paired
+    def partners(self, data: Dataset) -> np.ndarray:
+        """As they are stored, with a row for each example."""
+        if self.path is None or (self.checksums and data.paired is not None and data.fingerprint not in self.checksums):
+            if data.paired is None:
+                raise UserError(
+                    "condition=paired needs a vector or a picture for each example: c in an .npz file, or "
+                    "condition.path, which is an array or a folder with the same file names."
+                )
+            return data.paired
+        path = Path(absolute(self.path))
+        with options_under(None):
+            if not path.is_dir():
+                partners = Dataset(read_values(path)[0], data.train, data.test, data.codec, "")
+            else:
+                require(data.x.ndim == 4, "condition.path is a folder of pictures, and the dataset's aren't pictures.")
+                partners = read_folder(str(path), holdout=0, skip_unreadable=False, size=sides_of(data.x))
+        require_partners(data, partners, "condition.path")
+        return partners.x

@@ -1,4 +1,4 @@
-"""A user's NumPy file: .npy, or .npz with examples `x`, optional labels `y` and optional vectors `c`."""
+"""A user's NumPy file: .npy, or .npz with examples `x`, optional labels `y` and optional paired `c`."""
 
 import zipfile
 import zlib
@@ -41,8 +41,8 @@ def read_array(path: str, holdout: float, layout: str | None = None, rules: int 
 
 
 def with_paired(data: Dataset, file: Path) -> Dataset:
-    """With the vectors `c` of the .npz file that it came from, if that has any."""
-    if (vectors := _paired(file)) is None:
+    """With the `c` of the .npz file that it came from, if that has any."""
+    if (vectors := read_paired(file)) is None:
         return data
     require(len(vectors) == len(data.x), f"'{file}' has {len(vectors)} rows of c for {len(data.x)} examples.")
     return replace(data, paired=vectors, fingerprint=digest(data.fingerprint, checksum(vectors)))
@@ -54,11 +54,11 @@ def read_vectors(file: Path) -> np.ndarray:
         from fmrun.data.table import read_table  # brings in pyarrow
 
         return read_table(str(file), holdout=0, label=False, rules=1).x  # every column, as plain numbers
-    vectors = _paired(file)
-    return read_values(file)[0].astype(np.float64) if vectors is None else vectors
+    vectors = read_paired(file)
+    return (read_values(file)[0] if vectors is None else vectors.reshape(len(vectors), -1)).astype(np.float64)
 
 
-def _paired(file: Path) -> np.ndarray | None:
+def read_paired(file: Path) -> np.ndarray | None:
     if file.suffix.lower() != ".npz" or not file.is_file():
         return None
     with np.load(file) as archive:
@@ -66,7 +66,7 @@ def _paired(file: Path) -> np.ndarray | None:
     if c is None:
         return None
     require(c.ndim and c.dtype.kind in "biuf" and np.isfinite(c).all(), f"c in '{file}' must hold finite numbers.")
-    return c.reshape(len(c), -1).astype(np.float64)
+    return c
 
 
 def read_values(file: Path, finite: bool = True) -> tuple[np.ndarray, np.ndarray | None]:

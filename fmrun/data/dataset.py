@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fmrun.data.codecs import Codec
+from fmrun.data.images.listing import Files
 from fmrun.data.tables.schema import Schema
 
 
@@ -22,7 +23,8 @@ class Dataset:
     classes: tuple[str, ...] = ()
     captions: Sequence[str] | None = None
     schema: Schema | None = None  # what a table's columns hold; its empty cells are NaN in x
-    paired: np.ndarray | None = None  # floats (n, width): a vector for each example, to condition on
+    paired: np.ndarray | None = None  # a vector or a picture for each example, to condition on, as it was stored
+    files: Files | None = None  # if it is a folder
     is_sequence: bool = False  # whether floats (n, channels, time, ...) are signals or clips, and not just points
 
     def shuffled(self, held_out: bool = False) -> np.ndarray:

@@ -16,7 +16,7 @@ from fmrun.errors import UserError
 from fmrun.flow.flow import Flow
 from fmrun.flow.guidance import UNGUIDED, Guide
 from fmrun.flow.noise import standard_normal
-from fmrun.flow.residuals import to_residual
+from fmrun.flow.residuals import clamped_residual, to_residual
 from fmrun.flow.sampler import Sampler
 from fmrun.flow.straighten import on_linear_path
 from fmrun.metrics.distances import frechet_distance
@@ -79,7 +79,8 @@ class FeatureDistance:
     def features(self, x: Tensor, indices: range) -> Tensor:
         """Their mean and deviation over positions."""
         teacher, flow = self.teacher, self.flow
-        x, cond = teacher.modality.clamp(x.to(teacher.device)), self.conditions(np.asarray(indices), teacher.device)
+        cond = self.conditions(np.asarray(indices), teacher.device)
+        x = clamped_residual(x.to(teacher.device), cond, teacher.modality.clamp)
         noise = standard_normal(self.seed, indices, x.shape[1:], stream=1).to(x.device)
         with last_features(teacher.network) as passes:
             for t in torch.tensor(TIMES):

@@ -42,7 +42,8 @@ class Phases:
             not (inverted and guide.key),
             "Real data can't be inverted under guidance that it wasn't drawn with. Set inverted=0.",
         )
-        self.conditions = self.first_teacher.typical_conditions()
+        require(not (inverted and self.first_teacher.spec.is_paired), "coupling=paired has its pairs. Set inverted=0.")
+        self.conditions = self.first_teacher.conditioning.typical()
         self.available = self.pair_maker(self.first_teacher).pipeline.starts.count
         self.clock = Clock(60 * (settings.minutes or 0) * (1 - RESERVE), self.world)
 
@@ -89,6 +90,7 @@ class Phases:
 
     def stream(self, x1: Examples, x0: Examples | None, conditions: Values, times: Times, **how: Any) -> Stream:
         batch_size, seed = self.settings.batch_size or 0, self.settings.seed
+        how |= {"tells_source": self.first_teacher.spec.is_told_source}
         return Stream(x1, x0, conditions, Independent(), times, batch_size, seed, self.world, **how)
 
     def train(

@@ -4,7 +4,6 @@ For a calibrated model, a held-out value is one more draw, so its rank is unifor
 """
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -25,16 +24,14 @@ LEVELS = (50, 90)
 def measure_calibration(model: Model, pipeline: Pipeline, sampler: Sampler, n: int, world: World) -> dict[str, Any]:
     data = model.data
     rows = data.shuffled(held_out=True)[: min(n, MOST_ROWS, max(8, MOST_VALUES // data.x[0].size))]
-    conditions = model.condition.of_examples(data, model.device).in_order(rows)
+    conditions = model.conditioning.with_sources(model.condition.of_examples(data, model.device), rows)
     count = min(DRAWS * len(rows), pipeline.starts.count) // len(rows) * len(rows)
     with Progress("Calibration", count, quiet=not world.main) as progress:
-        solved = replace(pipeline, conditions=conditions).run(
-            sampler, range(count), lambda b: b.samples, world, progress
-        )
+        solved = pipeline.under(conditions).run(sampler, range(count), lambda b: b.samples, world, progress)
         draws = torch.cat(list(solved)).numpy().reshape(-1, len(rows), data.x[0].size)
     truth = data.x[rows].reshape(len(rows), -1).astype(np.float64)
     if conditions.given:
-        truth[~np.isnan(conditions.given(conditions.keys(np.arange(len(rows)))))] = np.nan
+        truth[~np.isnan(conditions.given(conditions.keys(np.arange(len(rows))))).reshape(truth.shape)] = np.nan
     return summarise(uniform_ranks(truth, draws), data.codec.columns)
 
 

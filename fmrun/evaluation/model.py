@@ -16,6 +16,7 @@ from fmrun.evaluation.calibration import calibration_finding, measure_calibratio
 from fmrun.evaluation.curve import CHEAP_CURVE, COSTLY_CURVE, CurvePoint, plan_curve
 from fmrun.evaluation.findings import UNKNOWN_SPLIT
 from fmrun.evaluation.geometry import held_out_density, measure_geometry, measure_likelihood, path_count
+from fmrun.evaluation.likeness import Likeness
 from fmrun.evaluation.results import Results, extractor_of, knows_split
 from fmrun.evaluation.rows import FinishedRows, Row
 from fmrun.files import digest
@@ -79,14 +80,14 @@ class Evaluation(Stage):
     def conditions(self) -> Values:
         model, obedience = self.model, self.model.condition.obedience()
         per_example = obedience and obedience.per_example
-        if not per_example and (typical := model.condition.typical()):
+        if not (per_example or model.spec.is_paired) and (typical := model.condition.typical()):
             return typical
         data = model.data
         # With training captions alone, a perfect model's samples would lie nearer to training examples.
         rows = np.random.default_rng(0).permutation(
             np.concatenate([data.train, data.test]) if per_example else data.train
         )
-        return model.condition.for_scoring(data, model.device).in_order(rows)
+        return model.conditioning.of_rows(rows)
 
     @cached_property
     def scorer(self) -> Scorer | None:
@@ -100,8 +101,12 @@ class Evaluation(Stage):
             self.n,
             self.settings.seed,
             asked,
-            knows_split(model) and not model.condition.singles_out,
+            knows_split(model) and not self.singles_out,
         )
+
+    @property
+    def singles_out(self) -> bool:
+        return self.model.condition.singles_out or self.model.spec.is_paired
 
     @property
     def primary(self) -> str:
@@ -173,6 +178,8 @@ class Evaluation(Stage):
         if scorer:
             samples = Embedded.join(solve_all(), self.n)
             scores = self.world.once(lambda: scorer.score(samples) if thorough else scorer.quality(samples))
+            if thorough and model.conditioning.has_truth:
+                Likeness(model, self.scoring.raw, self.n).add_to(scores, pipeline, point.sampler, self.world)
         else:
             list(solve_all())
             scores = Scores({})
@@ -223,7 +230,7 @@ class Evaluation(Stage):
             batch_size = settings.batch_size or model.batch_size_with_gradients
             geometry |= measure_likelihood(self.density, self.n, batch_size, world)
         notes = [UNKNOWN_SPLIT] if unknown_split else []
-        if self.scorer and knows_split(model) and model.condition.singles_out:
+        if self.scorer and knows_split(model) and self.singles_out:
             notes.append(
                 "Copies aren't looked for: under its own condition, a fair sample may lie next to its example."
             )

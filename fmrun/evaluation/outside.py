@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from fmrun.conditions import Condition, Request
+from fmrun.conditions.examples import read_examples
 from fmrun.data.chunks import checksum
 from fmrun.data.dataset import Dataset
 from fmrun.errors import require
@@ -18,7 +19,6 @@ from fmrun.metrics.obedience import Asked
 from fmrun.metrics.scorer import Embedded, Scorer, check_counts
 from fmrun.modalities import modality_of
 from fmrun.model.data import read
-from fmrun.model.examples import read_examples
 from fmrun.options import build, names
 from fmrun.progress import Progress
 from fmrun.runs.folder import suggest

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fmrun.flow.flow import Cond, Flow, scaled
+from fmrun.flow.residuals import clamped_residual
 from fmrun.flow.targets import Point
 
 OUTPUTS = 3  # of the network: the usual one, a gate, and a picture
@@ -29,7 +30,8 @@ class Blended:
         usual, gate, picture = self.flow.net(x, t, cond).to(x.dtype).chunk(OUTPUTS, 1)
         point = Point(self.flow.interpolant, t.double().clamp(max=LATEST))
         skip, out = self.flow.scalings(point, point.data)
-        picture = picture if "scale" in cond else self.clamp(picture)  # a residual has no range
+        if "scale" not in cond or "channels" in cond:  # under `augment`, only such an offset has moved with its example
+            picture = clamped_residual(picture, cond, self.clamp)
         outright = scaled(self.sign / out, picture - scaled(skip / self.flow.gain(point), x))
         return torch.lerp(usual, outright, torch.sigmoid(GATE_SLOPE * gate + GATE_BIAS))
 

@@ -35,6 +35,11 @@ class Independent:
         return x0
 
 
+@dataclass(frozen=True)
+class Paired(Independent):
+    """Row i of the source belongs to row i of the data, so they are drawn together and nothing is left to choose."""
+
+
 class Transport(ABC):
     """A coupling that only chooses among the rows of x0, so that one process can solve it and tell the others."""
 

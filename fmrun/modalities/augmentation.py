@@ -12,6 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fmrun.flow.flow import Cond
+from fmrun.flow.residuals import moved_with_example
 
 SHIFT, ZOOM, TILT = 0.25, 0.3, math.pi / 6  # at most: as a share of the side, in the logarithm, and in radians
 
@@ -43,5 +44,4 @@ class LabelledMoves:
             resampled = F.grid_sample(pictures.to(grid), grid, padding_mode="reflection", align_corners=False)
             return torch.where(is_moved, resampled, pictures)
 
-        cond = {name: moved(value) if name == "channels" else value for name, value in cond.items()}
-        return moved(x), cond | {"augmentation": torch.cat([chosen, amounts], 1)}
+        return moved(x), moved_with_example(cond, moved) | {"augmentation": torch.cat([chosen, amounts], 1)}

@@ -11,6 +11,7 @@ from torch import Tensor
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.flow.flow import Cond
+from fmrun.flow.residuals import moved_with_example
 from fmrun.modalities.augmentation import LabelledMoves
 from fmrun.modalities.modality import Augmentation, Effort, Modality
 from fmrun.modalities.scaling import picture_defaults
@@ -68,4 +69,4 @@ def mirror_half(x: Tensor, cond: Cond, uniform: Callable[[], Tensor]) -> tuple[T
     def mirrored(grid: Tensor) -> Tensor:
         return torch.where(chosen, grid.flip(-1), grid)
 
-    return mirrored(x), {name: mirrored(value) if name == "channels" else value for name, value in cond.items()}
+    return mirrored(x), moved_with_example(cond, mirrored)

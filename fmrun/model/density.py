@@ -29,6 +29,7 @@ class Density:
 
     def __init__(self, model: Model, data: Dataset, divergence: Divergence, seed: int, exact_up_to: int) -> None:
         require(model.spec.source is None, "likelihood needs source=gaussian: a dataset's density isn't known.")
+        require(model.condition.why_no_density is None, f"There is no likelihood. {model.condition.why_no_density}")
         model.require_flow("likelihood")
         self.model, self.data, self.seed = model, data, seed
         self.conditions = model.condition.for_scoring(data, model.device)

@@ -19,12 +19,14 @@ from fmrun.errors import UserError, require
 from fmrun.flow.choice import DEFAULT_NFE, SolverRequest
 from fmrun.flow.flow import Flow
 from fmrun.flow.guidance import UNGUIDED, Autoguidance, ClassifierFree, Guide
+from fmrun.flow.inpainting import Inpainting
 from fmrun.flow.sampler import Sampler
 from fmrun.hardware import native_bfloat16, usable_device
 from fmrun.limits import memory, require_memory
 from fmrun.modalities import Modality
 from fmrun.modalities.modality import Drawn
 from fmrun.model.checkpoint import LAST, Checkpoint, Weights, locate
+from fmrun.model.conditioning import Conditioning
 from fmrun.model.data import reread
 from fmrun.model.ema_length import with_ema_length
 from fmrun.model.fitted import SOLVERS, FittedSolvers
@@ -43,7 +45,6 @@ VALUES_PER_CPU_BATCH, GPU_BYTES_PER_VALUE = 2**16, 2**13
 LEAST_DENSE_BATCH = 256  # with fewer rows, a matrix product spends its time reading the weights
 BYTES_PER_SAMPLED_VALUE = 128  # a solver's states and slopes, and a network's widest layer
 USUAL_COUNT = 64
-NO_REQUEST = Request()
 
 
 @dataclass(eq=False)
@@ -119,6 +120,10 @@ class Model:
     @cached_property
     def condition(self) -> Condition:
         return self.spec.build_condition()
+
+    @property
+    def conditioning(self) -> Conditioning:
+        return Conditioning(self.spec, self.condition, self.device, lambda: self.data, lambda: self.source)
 
     @property
     def modality(self) -> Modality:
@@ -204,6 +209,8 @@ class Model:
         label: int | str | Sequence[int | str] | None = None,
         prompt: str | Sequence[str] = (),
         given: Any = None,
+        mask: Any = None,
+        at: float | Sequence[float] | None = None,
         guidance: float = 1.0,
         autoguidance: float | Literal["auto"] = 1.0,
         guide: "Model | str | os.PathLike[str] | None" = None,
@@ -216,16 +223,17 @@ class Model:
         """
         require((n is None or n > 0) and (nfe is None or nfe > 0), f"n={n} and nfe={nfe} must be positive.")
         labels = [label] if isinstance(label, int | str) else label
-        given = os.fspath(given) if isinstance(given, os.PathLike) else given
-        request = Request(labels, [prompt] if isinstance(prompt, str) else prompt or None, given)
-        conditions = self.asked_for(request)
+        given, mask = (os.fspath(each) if isinstance(each, os.PathLike) else each for each in (given, mask))
+        times = None if at is None else np.ravel(at).tolist()
+        request = Request(labels, [prompt] if isinstance(prompt, str) else prompt or None, given, mask, times)
+        conditions = self.conditioning.asked_for(request)
         indices = range(n or (USUAL_STEPS if len(interpolate) else conditions.default_count(USUAL_COUNT)))
         needed = 8 * len(indices) * math.prod(self.spec.shape)
         require_memory(needed, f"n={len(indices):,}", "`fmrun sample` streams its samples to disk.")
         require(guide is None or autoguidance != 1, 'guide= has no effect without autoguidance="auto", or a weight.')
         weak = guide if guide is None or isinstance(guide, Model) else Model.load(guide, self.device)
         guided = self.autoguided(ClassifierFree(guidance), autoguidance, weak)
-        sampler = self.sampler(SolverRequest({"name": solver}, nfe), guided, use_fitted=not len(interpolate))
+        sampler = self.sampler(SolverRequest({"name": solver}, nfe), guided, not len(interpolate) and mask is None)
         pipeline = self.pipeline(seed, conditions, guided)
         if len(interpolate):
             pipeline = self.interpolating(pipeline, sampler, interpolate, n, request)
@@ -240,7 +248,8 @@ class Model:
     ) -> Pipeline:
         require(len(ends) == 2 and n != 1, "interpolate= needs two ends, and n of 2 or more.")
         require(
-            not (self.spec.source or self.condition.is_posterior),
+            not (self.spec.source or self.condition.is_posterior or pipeline.conditions.starts)
+            and request.given is None,
             "interpolate= needs a model that starts from noise, and isn't given cases.",
         )
         ends = [int(end) if isinstance(end, np.integer) else end for end in ends]
@@ -303,18 +312,20 @@ class Model:
         if batch_size:
             needed = BYTES_PER_SAMPLED_VALUE * batch_size * math.prod(self.spec.shape)
             require_memory(needed, f"batch_size={batch_size:,}", "Lower it, or leave it out.", self.device)
-        flow = self.flow(precision)
+        flow, conditions = self.flow(precision), conditions or self.conditioning.of_request()
         return Pipeline(
             flow=flow,
             float32_flow=self.flow() if precision == "auto" else flow,
             guide=guide,
             starts=starts or self.starting_points(seed),
-            conditions=conditions or self.conditions(),
+            conditions=conditions,
             modality=self.modality,
             seed=seed,
             batch_size=batch_size or self.batch_size,
             device=self.device,
-        )
+            inpainting=Inpainting(flow, self.spec.spread, self.modality.clamp),
+            tells_source=self.spec.is_told_source,
+        ).under(conditions)
 
     def sampler(self, request: SolverRequest, guide: Guide = UNGUIDED, use_fitted: bool = True) -> Sampler:
         """A solver that was fitted to this model, if there is one and nothing else is asked for."""
@@ -332,32 +343,6 @@ class Model:
             return StartingPoints.normal(seed, tuple(self.spec.shape))
         rows = shuffled_source(self.source, seed, held_out)
         return StartingPoints.of_rows(self.source.x, rows, self.source_modality, self.device)
-
-    def conditions(self, request: Request = NO_REQUEST) -> Values:
-        for key, value in vars(request).items():
-            require(
-                value is None or key in self.condition.accepts,
-                f"{key}= doesn't apply to this model, which was trained with condition={self.spec.condition['name']}.",
-            )
-        values = self.condition.requested(request, self.device) or self.typical_conditions()
-        if request.given is not None and (width := self.condition.inputs.get("vector_width")):
-            found = values(np.arange(1), self.device)["vector"].shape[1:]
-            require(found == (width,), f"given= holds cases of shape {list(found)}, and the model takes [{width}].")
-        return values
-
-    def asked_for(self, request: Request) -> Values:
-        """The conditions of samples that the user will get."""
-        require(
-            request.given is not None or not self.condition.needs_request,
-            "This model draws for cases that it is given. Give them with given=FILE.",
-        )
-        return self.conditions(request)
-
-    def typical_conditions(self) -> Values:
-        """Distributed as in the data."""
-        return self.condition.typical() or self.condition.of_examples(self.data, self.device).in_order(
-            self.data.shuffled()
-        )
 
     @property
     def is_plain_flow(self) -> bool:

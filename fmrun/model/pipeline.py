@@ -14,6 +14,7 @@ from fmrun.conditions import Values
 from fmrun.errors import require
 from fmrun.flow.flow import Cond, Flow, Network
 from fmrun.flow.guidance import Guide
+from fmrun.flow.inpainting import Inpainting
 from fmrun.flow.noise import standard_normal
 from fmrun.flow.residuals import from_residual, to_residual
 from fmrun.flow.sampler import FlowField, Sampler
@@ -23,6 +24,7 @@ from fmrun.progress import Progress
 from fmrun.world import World
 
 Collected = TypeVar("Collected")
+NO_INVERSE = "With coupling=paired on a noisy path, the network is told where it started, so it can't run backwards."
 
 
 @dataclass
@@ -78,6 +80,14 @@ class Pipeline:
     seed: int
     batch_size: int
     device: torch.device
+    inpainting: Inpainting | None = None  # for conditions that hold known values
+    tells_source: bool = False
+
+    def under(self, conditions: Values) -> "Pipeline":
+        """With other conditions, and the starting points that they bring, if any."""
+        own = conditions.starts
+        starts = StartingPoints(lambda part: own(np.asarray(part)), self.starts.count) if own else self.starts
+        return replace(self, conditions=conditions, starts=starts)
 
     def run(
         self,
@@ -104,6 +114,7 @@ class Pipeline:
         started, counter = time.monotonic(), PassCounter()
         field, x = self.for_sampler(sampler).field(indices, counter.counting), self.starts(indices).to(self.device)
         backwards = sampler.grid[0] > sampler.grid[-1]
+        require(not (backwards and self.tells_source), NO_INVERSE)
         x = to_residual(x, field.cond) if backwards else x
         states = sampler.trajectory(field, x) if trajectory else torch.stack([x, sampler.solve(field, x)])
         require(states[-1].isfinite().all(), "Sampling gave NaN or infinity. Try more evaluations or less guidance.")
@@ -122,8 +133,11 @@ class Pipeline:
         def sde_noise(step: int) -> Tensor:
             return standard_normal(self.seed, indices, self.shape, stream=1 + step).to(self.device)
 
-        flow = self.flow.with_network(self.guide.with_own_networks(watched).wrap(watched(self.flow.net)))
-        return FlowField(flow, self.conditions(np.asarray(indices), self.device), sde_noise)
+        cond = self.conditions(np.asarray(indices), self.device)
+        cond |= {"source": self.starts(indices).to(self.device)} if self.tells_source else {}
+        net = self.guide.with_own_networks(watched).wrap(watched(self.flow.net))
+        net = self.inpainting.wrap(net) if self.inpainting and "known" in cond else net
+        return FlowField(self.flow.with_network(net), cond, sde_noise)
 
     def trajectories(self, sampler: Sampler, count: int, progress: Progress | None = None) -> Tensor:
         """The first samples' states in model space, as (times, count, ...)."""

@@ -1,16 +1,17 @@
 """What `fmrun sample` is asked for in files: prompts, cases, and points to start from."""
 
-import hashlib
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fmrun.conditions import Request
+from fmrun.conditions.examples import read_examples
 from fmrun.data.chunks import checksum
 from fmrun.data.images.pictures import read_picture
+from fmrun.data.messages import printable
 from fmrun.errors import UserError, require
-from fmrun.model.examples import read_examples
+from fmrun.files import digest
+from fmrun.metrics.extractor import sha256
 from fmrun.model.interpolation import End
 from fmrun.model.model import Model
 from fmrun.model.starts import StartingPoints
@@ -20,27 +21,35 @@ from fmrun.settings.sample import SampleSettings
 def read_request(settings: SampleSettings, model: Model) -> tuple[Request, StartingPoints | None, list[object]]:
     """The conditions, any starting points, and checksums of the files that they came from."""
     require(settings.start or not settings.invert, "invert=true needs the data to invert: start=FILE.")
-    request = Request(settings.label, read_prompts(settings), settings.given)
+    request = Request(settings.label, read_prompts(settings), settings.given, settings.mask, settings.at)
     files: list[object] = [request.prompt] if settings.prompts else []
-    if settings.given:
-        require(Path(settings.given).is_file(), f"given={settings.given!r} is not a file.")
-        with Path(settings.given).open("rb") as file:
-            files.append(hashlib.file_digest(file, "sha256").hexdigest())
+    files += [contents_of(key, Path(path)) for key in ("given", "mask") if (path := getattr(settings, key))]
+    require(not (settings.invert and settings.mask), "invert=true needs whole examples. Leave out mask=.")
     if not settings.start:
         return request, None, files
 
     modality = model.modality if settings.invert else model.source_modality
     x, held = read_examples(settings.start, "start", modality.own_shape(model.spec.shape, model.device), modality)
-    # A source's own labels say nothing of what to draw from it, unless inverting made it.
-    if request.is_empty and (settings.invert or (Path(settings.start) / "sample.json").exists()):
-        request = replace(request, **{key: getattr(held, key) for key in model.condition.accepts})
+    # A source's own labels say nothing of what to draw from it, unless it is paired or inverting made it.
+    is_labelled = settings.invert or model.spec.is_paired or (Path(settings.start) / "sample.json").exists()
+    if request.is_empty and is_labelled:
+        request = request.filled(held, model.condition.accepts)
     require(
-        not (settings.invert and model.condition.inputs and request.is_empty),
-        f"Inverting a conditional model needs the data's own condition, and {settings.start} holds none. "
+        not ((settings.invert or model.spec.is_paired) and model.condition.inputs and request.is_empty),
+        f"This conditional model needs the data's own condition, and {settings.start} holds none. "
         f"Give {' or '.join(f'{key}=' for key in model.condition.accepts)}.",
     )
     starts = StartingPoints.of_rows(x, np.arange(len(x)), modality, model.device)
     return request, starts, [*files, checksum(x), request.label, request.prompt]
+
+
+def contents_of(key: str, path: Path) -> str:
+    """A checksum of a file, or of all those in a folder."""
+    require(path.exists(), f"{key}={str(path)!r} is not a file or a folder.")
+    if not path.is_dir():
+        return sha256(path)
+    files = sorted(file for file in path.rglob("*") if file.is_file())
+    return digest([(printable(str(file.relative_to(path))), sha256(file)) for file in files])
 
 
 def read_ends(settings: SampleSettings, model: Model) -> list[End]:

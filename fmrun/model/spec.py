@@ -60,6 +60,16 @@ class Spec:
         return path["variances"] is None and path["target"] in ("noise", "score")
 
     @property
+    def is_paired(self) -> bool:
+        """Whether row i of the source belongs to row i of the data."""
+        return bool(self.source and self.source.get("paired"))
+
+    @property
+    def is_told_source(self) -> bool:
+        """A noisy path would forget its pairs, unless the network knows x0 (De Bortoli et al., arXiv 2311.06978)."""
+        return bool(self.source and self.source.get("told"))
+
+    @property
     def floor(self) -> float:
         """The earliest time, on the linear path, at which a student can rely on it."""
         return NOISE_PREDICTOR_FLOOR if self.predicts_raw_noise else 0.0
@@ -71,9 +81,11 @@ class Spec:
         inputs |= {"two_times": True} if self.two_times else {}
         channels = inputs.pop("channels", 0)
         heads = blend.OUTPUTS if self.blend else flow_on(self.base or vars(self), lambda x, t, cond: x).heads
-        shape = (self.shape[0] + channels, *self.shape[1:])
+        source = self.shape[0] if self.is_told_source else 0
+        shape = (self.shape[0] + channels + source, *self.shape[1:])
         with torch.device("meta") if empty else nullcontext():
             network = build("architecture", self.architecture, None, shape=shape, outputs=heads, **inputs)
+        network = WithChannels(network, source, "source", is_withheld=False) if source else network
         network = WithChannels(network, channels) if channels else network
         return Frozen(network, frozen or read_frozen(self.frozen), self.lora) if self.frozen else network
 

@@ -34,7 +34,7 @@ def animate_pictures(path: Path, states: np.ndarray, captions: Sequence[str] = (
 
 
 def picture_grids(states: Sequence[np.ndarray], captions: Sequence[str], across: int = 0) -> list[Image.Image]:
-    pictures = [_as_rgb(state[:MOST_IMAGES]) for state in states]
+    pictures = [as_rgb(state[:MOST_IMAGES]) for state in states]
     count, height, width, _ = pictures[0].shape
     zoom = max(1, CELL // max(height, width))
     height, width, captions = height * zoom, width * zoom, captions[:count]
@@ -62,7 +62,7 @@ def picture_grids(states: Sequence[np.ndarray], captions: Sequence[str], across:
     return sheets
 
 
-def _as_rgb(x: np.ndarray) -> np.ndarray:
+def as_rgb(x: np.ndarray) -> np.ndarray:
     return x[..., :3] if x.shape[3] >= 3 else x[..., [0, 0, 0]]
 
 

@@ -22,8 +22,8 @@ from fmrun.report.table import COPIES_MARK
 from fmrun.report.tables import geometry_tables, score_table, training_table
 from fmrun.report.variants import Variant, columns_of, gather, is_cryptic
 
-PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "column_error", "class_accuracy", "prompt_match", "solver_error")
-TABLED_BESIDE_THE_HEADLINE = ("class_accuracy", "prompt_match", "solver_error")
+TABLED_BESIDE_THE_HEADLINE = ("class_accuracy", "prompt_match", "psnr", "ssim", "rmse", "diversity", "solver_error")
+PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "column_error", *TABLED_BESIDE_THE_HEADLINE)
 SNAPSHOT_SIDE = 420  # pixels
 
 

@@ -17,6 +17,7 @@ class SampleSettings(Solving):
     fmrun sample ckpt=RUN label=cat guidance=2
     fmrun sample ckpt=RUN "prompt=a red bag" solver=heun nfe=16
     fmrun sample ckpt=RUN autoguidance=auto nfe=10 images=true
+    fmrun sample ckpt=RUN given=photo.png mask=hole.png n=8
     fmrun sample ckpt=RUN interpolate=[3,7]
     fmrun sample ckpt=RUN start=points.npy invert=true trajectory=true
     """
@@ -31,7 +32,9 @@ class SampleSettings(Solving):
     )
     prompt: str | None = setting(None, "text to draw from")
     prompts: File | None = setting(None, "or a file with a prompt on each line")
-    given: File | None = setting(None, "a file of cases to draw for, in turn, for a condition that reads one")
+    given: File | None = setting(None, "a file or folder of cases to draw for, in turn")
+    mask: File | None = setting(None, "where to inpaint those: an array, a picture or a folder, white where to draw")
+    at: Annotated[list[float], OneOrMore] | None = setting(None, "a time or a list, for condition=snapshots")
     start: File | None = setting(None, "a file or folder of source points to start from")
     invert: bool = setting(False, "run backwards, from the data in start= to the source")
     interpolate: tuple[End, End] | None = setting(

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
+from fmrun.data.pairing import require_partners
 from fmrun.errors import UserError, require
 from fmrun.modalities import Modality, modality_of
 from fmrun.modalities.pictures import Pictures
@@ -32,7 +33,7 @@ class Prepared:
 
 
 def prepare_ends(
-    settings: TrainSettings, world: World, earlier: Spec | None, parent: Spec | None
+    settings: TrainSettings, world: World, earlier: Spec | None, parent: Spec | None, paired: bool = False
 ) -> tuple[Prepared, Prepared | None]:
     """The data, and any source but noise. `earlier` is the spec of a run that is continued, and `parent` init='s."""
     stored, inherited = (spec.stored_dataset if spec else None for spec in (earlier, parent))
@@ -40,7 +41,7 @@ def prepare_ends(
     if settings.source["name"] == "gaussian":
         return target, None
     stored, inherited = (spec.source if spec else None for spec in (earlier, parent))
-    return target, prepare("source", settings, world, stored, inherited, target)
+    return target, prepare("source", settings, world, stored, inherited, target, paired)
 
 
 def prepare(
@@ -50,6 +51,7 @@ def prepare(
     earlier: Options | None,
     parent: Options | None,
     other_end: Prepared | None = None,
+    paired: bool = False,
 ) -> Prepared:
     """`key` is dataset or source, and `earlier` and `parent` are what their specs stored of it."""
     options = reader_options(getattr(settings, key), settings, earlier)
@@ -61,6 +63,8 @@ def prepare(
         and not options.get("columns", True)
     ):
         data = read(key, options | {"columns": list(theirs)})  # the same columns in another order
+    if other_end and paired:
+        require_partners(other_end.data, data, "The source")
     if "columns" in options and data.codec.columns:
         options = options | {"columns": list(data.codec.columns)}  # by which data that is given later is matched
 

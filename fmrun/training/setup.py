@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from fmrun.errors import adding_hint, require
-from fmrun.flow.couplings import Independent
+from fmrun.flow.couplings import Independent, Paired
 from fmrun.flow.flow import Flow
 from fmrun.flow.interpolants import Interpolant
+from fmrun.flow.residuals import to_residual
+from fmrun.hardware import CPU
 from fmrun.limits import require_memory
 from fmrun.modalities.modality import Effort
 from fmrun.model.model import Model
@@ -25,6 +27,8 @@ from fmrun.world import World
 
 INHERITED_CONDITION = "init= has that condition, and condition=none drops it."
 BYTES_TO_BUILD = 8  # a parameter and its EMA, which are whole until they are sharded
+NEEDED_CODEC = "(condition={} chooses the codec.)"
+ROWS_FOR_SPREAD = 128
 PLAIN: dict[str, Any] = {"augment": 0.0, "blend": False, "time": {"name": "uniform"}}
 
 
@@ -35,10 +39,18 @@ def set_up(
 
     `earlier` is the spec of a run that is being continued, and `parent` the model that init= names.
     """
+    needs = build("condition", settings.condition).needs
+    settings = with_needs(settings, needs)
     interpolant, coupling = build_interpolant(settings.interpolant), build("coupling", settings.coupling)
+    paired = isinstance(coupling, Paired)
+    require(
+        not (paired and settings.source["name"] == "gaussian"),
+        "coupling=paired needs the examples that the data's belong to, as in source=array source.path=FILE.",
+    )
     gaussian = settings.source["name"] == "gaussian" and isinstance(coupling, Independent)
     settings = checked_before_loading(settings, interpolant, gaussian)
-    target, source = prepare_ends(settings, world, earlier, parent.spec if parent else None)
+    with adding_hint(NEEDED_CODEC.format(settings.condition["name"]) if "codec" in needs else ""):
+        target, source = prepare_ends(settings, world, earlier, parent.spec if parent else None, paired)
     settings = with_defaults(settings, target, world, earlier)
     require(not settings.blend or target.sample.ndim > 2, "blend=true needs pictures, signals or clips. Leave it out.")
     moves = target.modality.labelled_augmentation(settings.augment) if settings.augment else None
@@ -58,7 +70,7 @@ def set_up(
         spread=spread(target.sample),
         objective=settings.objective,
         condition=condition,
-        source=source.stored if source else None,
+        source=source.stored | ({"paired": True, "told": interpolant.noisy} if paired else {}) if source else None,
         blend=bool(settings.blend),
         augmentation_width=moves.width if moves else 0,
         two_times=getattr(resolve("objective", settings.objective), "two_times", False),
@@ -78,6 +90,10 @@ def set_up(
 
     conditions, count = model.condition.of_examples(target.data, world.device), len(target.data.x)
     require(conditions.count in (None, count), f"The condition has {conditions.count} rows for {count} examples.")
+    if model.condition.has_truth:  # such a flow draws only what its condition leaves open
+        rows = target.data.shuffled()[: min(len(target.sample), ROWS_FOR_SPREAD)]
+        left_open = to_residual(target.examples.take(rows), conditions(rows, CPU))
+        model = replace(model, spec=replace(model.spec, spread=spread(left_open)))
     settings = fill_settings(settings, model, world, conditions(target.data.train[[0, -1]], world.device))
     stream = Stream(
         data=target.examples,
@@ -88,6 +104,7 @@ def set_up(
         batch_size=settings.batch_size or 0,
         seed=settings.seed,
         world=world,
+        tells_source=spec.is_told_source,
         noisy=interpolant.noisy,
         augmentation=target.modality.augmentation(settings.flip),
         labelled_augmentation=moves,
@@ -101,11 +118,24 @@ def set_up(
     return model, stream, settings.model_copy(update=resolved)
 
 
+def with_needs(settings: TrainSettings, needs: dict[str, Any]) -> TrainSettings:
+    """With the settings that the condition can't do without. Any that the user chose otherwise is refused."""
+    plain, groups = settings.model_dump(), settings.groups()
+    for key, needed in needs.items():
+        is_group = key in groups
+        usual = groups[key].default if is_group else TrainSettings.model_fields[key].default
+        found = plain[key]["name"] if is_group else plain[key]
+        require(
+            found == usual or (needed is not None and plain[key] == needed),
+            f"condition={settings.condition['name']} can't be trained with {key}={found}. Leave that out.",
+        )
+    return settings.model_copy(update={key: needed for key, needed in needs.items() if needed is not None})
+
+
 def checked_before_loading(settings: TrainSettings, interpolant: Interpolant, gaussian: bool) -> TrainSettings:
     """Refuses an invalid combination, and rules out the blend where it can't work."""
     require(settings.init or not settings.lora, "lora= adapts a trained model. Name that with init=RUN.")
     build("time", settings.time)
-    build("condition", settings.condition)
     if not settings.init:  # a parent's path has proved itself, and an imported one needn't meet its ends
         interpolant.check()
     flow = Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from fmrun.conditions import Condition, Values
 from fmrun.errors import require
-from fmrun.flow.couplings import Coupling, Independent, Transport, check_batch_size
+from fmrun.flow.couplings import Coupling, Independent, Paired, Transport, check_batch_size
 from fmrun.flow.flow import Cond
 from fmrun.flow.residuals import to_residual
 from fmrun.flow.times import Times
@@ -95,7 +95,8 @@ class Stream:
     batch_size: int
     seed: int
     world: World
-    paired: bool = False  # row i of the source belongs to row i of the data
+    paired: bool = False  # whether source and data are a teacher's pairs, which are stored as the flow sees them
+    tells_source: bool = False  # whether x0 is also cond["source"]
     noisy: bool = False
     augmentation: Augmentation | None = None
     labelled_augmentation: Augmentation | None = None
@@ -164,6 +165,10 @@ class Stream:
         if self.labelled_augmentation:  # after the coupling, so that x0 says nothing of what was done
             x1, cond = self.labelled_augmentation(batch.x1, batch.cond, random.uniform)
             batch = batch._replace(x1=x1, cond=cond)
+        if isinstance(self.coupling, Paired):
+            batch = batch._replace(x0=batch.cond.pop("source"))
+        if self.tells_source:
+            batch.cond["source"] = batch.x0
         return batch._replace(uniform=random.uniform(2)).part(kept)
 
     def random_rows(self, number: int, rows: slice) -> RandomRows:
@@ -178,13 +183,17 @@ class Stream:
         epochs = positions[loaded] // len(self.data.rows)
         x1 = self.data.take(rows, random.uniform, device)
         cond = self.conditions(rows + self.conditions.varies_over * epochs, device)
+        if self.source and isinstance(self.coupling, Paired):  # in the condition, it is augmented with its example
+            cond["source"] = self.source.take(rows, random.uniform, device)
         if self.augmentation:
             x1, cond = self.augmentation(x1, cond, random.uniform)
         if not self.paired:  # reflow's pairs are residuals already
             x1 = to_residual(x1, cond)
 
         for_source = random if match is None else replace(random, rows=moved(match[loaded], device))
-        if self.source is None:
+        if "source" in cond:
+            x0 = cond["source"]
+        elif self.source is None:
             x0 = for_source.normal(*x1.shape[1:])
         elif self.paired:
             x0 = self.source.take(rows, for_source.uniform, device)

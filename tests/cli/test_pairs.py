@@ -32,6 +32,8 @@ SHAPES = dict.fromkeys(POINTS, "2") | {"mnist": "28x28", "fashion_mnist": "28x28
 SHAPES |= {"digits": "8x8", "folder": "8x12x3"}
 UNLABELLED = {"checkerboard", "scurve"}
 ONE_PER_CLASS = {"mnist", "fashion_mnist", "cifar10"}
+COUNTS = {"digits": 1797, "folder": 80} | dict.fromkeys(ONE_PER_CLASS, 12)
+FIXED_BY_SNAPSHOTS = ("source", "coupling", "interpolant", "target", "time", "codec")
 
 
 def due_refusals(choices):
@@ -40,15 +42,25 @@ def due_refusals(choices):
     target, latent = choices["target"], choices["codec"] == "vae"
     independent_noise = source == "gaussian" and choices["coupling"] == "independent"
     noisy_path = choices["interpolant"] in ("bridge", "custom")
+    snapshots = condition == "snapshots"
     rules = {
-        "needs a table": choices["codec"] == "scaled" and {dataset, source} - {"table", "gaussian"},
+        "coupling=paired needs": choices["coupling"] == "paired" and source == "gaussian",
+        "Pairs need as many": choices["coupling"] == "paired"
+        and source != "gaussian"
+        and COUNTS.get(source, 30) != COUNTS.get(dataset, 30),
+        "needs pictures, fields": condition == "lowres" and dataset in POINTS,
+        "use condition=columns": condition == "mask" and dataset == "table",
+        "can't be trained with": snapshots
+        and any(choices[key] not in (PLAIN[key], "scaled", "auto") for key in FIXED_BY_SNAPSHOTS),
+        "has no noise": snapshots and choices["solver"] == "sde",
+        "needs a table": (choices["codec"] == "scaled" or snapshots) and {dataset, source} - {"table", "gaussian"},
         "needs dataset=table": condition == "columns" and (dataset != "table" or choices["codec"] != "dataset"),
         "needs a vector": condition == "paired" and dataset != "array",
         "needs images": dataset in POINTS and network in ("unet", "dit", "mmdit", "diffusers"),
         "needs pictures": latent and bool({dataset, source} & POINTS),
         "needs labels": condition == "class" and dataset in UNLABELLED,
         "needs captions": condition == "text" and dataset != "folder",
-        "takes no classes or text": network == "diffusers" and condition != "none",
+        "takes no classes or text": network == "diffusers" and condition in ("class", "text"),
         "OT pairs only": condition == "class" and choices["coupling"] != "independent" and dataset in ONE_PER_CLASS,
         "same shape": source != "gaussian" and SHAPES[source] != SHAPES[dataset],
         "needs coupling=independent": not independent_noise

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from fmrun.conditions.examples import read_examples
 from fmrun.data import messages
 from fmrun.data.array import read_array
 from fmrun.data.codecs import Standardize
@@ -12,7 +13,6 @@ from fmrun.data.table import read_table
 from fmrun.errors import UserError
 from fmrun.modalities import Fields, Pictures
 from fmrun.modalities.scaled_table import ScaledTable
-from fmrun.model.examples import read_examples
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 8, 6, 3), np.uint8)
 

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,7 @@ from fmrun.data.images.classes import read_classes
 from fmrun.data.images.clips import CLIP_SUFFIXES, FEWEST_FRAMES, TOO_SHORT, Cut, decode_clips
 from fmrun.data.images.decoding import DEFAULT_SIZE, decode_folder
 from fmrun.data.images.depth import Depth
-from fmrun.data.images.listing import picture_paths, walk
+from fmrun.data.images.listing import Files, picture_paths, walk
 from fmrun.data.images.pictures import SUFFIXES, is_animated
 from fmrun.data.messages import MOST_LISTED, listed, notify
 from fmrun.errors import require
@@ -102,7 +102,8 @@ def read_folder(
         files = np.repeat(np.arange(len(first)), report.clips)
         test, labels = np.flatnonzero(np.isin(files, test)), None if labels is None else labels[files]
         captions = captions and [captions[file] for file in files]
-    return assemble(x, test, labels, classes, captions=captions, known_checksum=report.checksum)
+    data = assemble(x, test, labels, classes, captions=captions, known_checksum=report.checksum)
+    return replace(data, files=Files(root, suffixes, set(failures), report.clips))
 
 
 def _pictures_or_clips(root: Path, frames: int | None, stride: int) -> tuple[Survey, Cut | None]:

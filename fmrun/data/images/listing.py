@@ -20,6 +20,19 @@ class Directory:
     others: list[str]
 
 
+@dataclass(frozen=True)
+class Files:
+    """Those that a dataset's rows came from."""
+
+    root: Path
+    suffixes: Collection[str]
+    skipped: Collection[int]  # by their position in the folder
+    clips: list[int] | None  # how many rows each gave, if they aren't pictures
+
+    def paths(self) -> list[str]:
+        return [path for place, path in enumerate(picture_paths(self.root, self.suffixes)) if place not in self.skipped]
+
+
 def fold(name: str) -> str:
     """A name without the differences that some file systems ignore."""
     return unicodedata.normalize("NFC", name).casefold()

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 import numpy as np
-from PIL import Image, ImageFile, ImageOps, PngImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from fmrun.data.images.depth import COLOUR_MODES, Depth, is_deep, low_bytes
 from fmrun.errors import UserError
@@ -90,6 +90,20 @@ def read_picture(path: str, height: int, width: int, channels: int) -> np.ndarra
     except Unreadable as reason:
         raise UserError(f"Can't read the picture {path}: {reason}.") from None
     return np.frombuffer(fit_picture(picture, height, width, channels), np.uint8).reshape(height, width, channels)
+
+
+def picture_size(path: str) -> tuple[int, int]:
+    """(height, width) when upright, without decoding it."""
+    try:
+        with pillow_settings(rules=2), _opened(path) as (_, picture):
+            is_turned = False
+            with suppress(Exception):  # as in _load_upright. To look for its EXIF, a PNG would be decoded
+                has_exif = picture.format != "PNG" or "exif" in picture.info
+                is_turned = has_exif and picture.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+            # Pillow reports a TIFF's size as it will be once it is turned.
+            return picture.size if is_turned and picture.format != "TIFF" else (picture.height, picture.width)
+    except Unreadable as reason:
+        raise UserError(f"Can't read the picture {path}: {reason}.") from None
 
 
 def deep_range(path: str, rules: int) -> tuple[int, ...]:

@@ -1,0 +1,3 @@
+# A partly hidden copy of the example: inpainting.
+name: mask
+_target_: fmrun.conditions.mask.Mask
