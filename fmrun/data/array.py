@@ -13,12 +13,12 @@ from fmrun.data.classes import number_classes
 from fmrun.data.dataset import Dataset
 from fmrun.data.layouts import arrange, is_pictures
 from fmrun.data.messages import listed, notify
-from fmrun.data.sequences import CLIP_LAYOUTS, SEQUENCE_LAYOUTS, arrange_sequences, sequence_layout
+from fmrun.data.series import CLIP_LAYOUTS, SERIES_LAYOUTS, arrange_series, series_layout
 from fmrun.errors import UserError, require
 from fmrun.files import digest
 from fmrun.limits import require_memory
 
-LAYOUTS = ("nhwc", "nchw", *SEQUENCE_LAYOUTS, "points")
+LAYOUTS = ("nhwc", "nchw", *SERIES_LAYOUTS, "points")
 
 
 def read_array(path: str, holdout: float, layout: str | None = None, rules: int = 2) -> Dataset:
@@ -26,9 +26,9 @@ def read_array(path: str, holdout: float, layout: str | None = None, rules: int 
     require(layout in (None, *LAYOUTS), f"There is no layout {layout!r}. Use dataset.layout={listed(LAYOUTS)}.")
     file = Path(str(path)).expanduser()
     x, y = read_values(file)
-    layout = layout or (sequence_layout(x) if rules > 1 else None)
-    if layout in SEQUENCE_LAYOUTS:
-        x = arrange_sequences(x, layout)
+    layout = layout or (series_layout(x) if rules > 1 else None)
+    if layout in SERIES_LAYOUTS:
+        x = arrange_series(x, layout)
     elif layout == "points":
         require(x.ndim != 4, f"An array of shape {x.shape} holds pictures or fields. Leave out dataset.layout=points.")
     elif rules > 1 or is_pictures(x):  # 0.1.0 left other arrays as they were, whatever the layout
@@ -37,7 +37,7 @@ def read_array(path: str, holdout: float, layout: str | None = None, rules: int 
         x = as_floats(x, file)
     labels, classes = (None, ()) if y is None else _labels(y, len(x))
     data = assemble(x, split(x, holdout, labels, rules), labels, classes)
-    return data if rules == 1 else with_paired(replace(data, is_sequence=layout in SEQUENCE_LAYOUTS), file)
+    return data if rules == 1 else with_paired(replace(data, is_series=layout in SERIES_LAYOUTS), file)
 
 
 def with_paired(data: Dataset, file: Path) -> Dataset:

@@ -25,7 +25,7 @@ class Dataset:
     schema: Schema | None = None  # what a table's columns hold; its empty cells are NaN in x
     paired: np.ndarray | None = None  # a vector or a picture for each example, to condition on, as it was stored
     files: Files | None = None  # if it is a folder
-    is_sequence: bool = False  # whether floats (n, channels, time, ...) are signals or clips, and not just points
+    is_series: bool = False  # whether floats (n, channels, time, ...) are signals or clips, and not just points
 
     def shuffled(self, held_out: bool = False) -> np.ndarray:
         """The training or the held-out rows in a fixed random order, since files are often sorted by class."""

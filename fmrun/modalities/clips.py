@@ -9,7 +9,7 @@ import torch
 from fmrun.data.dataset import Dataset
 from fmrun.errors import require
 from fmrun.metrics.scoring import Scoring, raw_values
-from fmrun.metrics.sequences import SequenceSuite
+from fmrun.metrics.series import SeriesSuite
 from fmrun.modalities.pictures import Pictures
 from fmrun.modalities.volumes import Volumes
 
@@ -32,4 +32,4 @@ class Clips(Volumes, Pictures):
 
     def scoring(self, data: Dataset) -> Scoring:
         pixels = raw_values(data, "pixels in [0, 1]", lambda x: x.movedim(-1, 1) / 255)
-        return Scoring(data, pixels, partial(SequenceSuite, shape=(data.x.shape[-1], *data.x.shape[1:-1])))
+        return Scoring(data, pixels, partial(SeriesSuite, shape=(data.x.shape[-1], *data.x.shape[1:-1])))

@@ -12,7 +12,7 @@ from fmrun.data.chunks import chunks
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.metrics.scoring import Scoring, standardised_channels
-from fmrun.metrics.sequences import SequenceSuite
+from fmrun.metrics.series import SeriesSuite
 from fmrun.modalities.fields import with_channels_at
 from fmrun.modalities.modality import Effort, Modality
 from fmrun.modalities.scaling import picture_defaults
@@ -25,7 +25,7 @@ class Signals(Modality):
 
     @staticmethod
     def suits(data: Dataset) -> bool:
-        return data.x.ndim == 3 and data.is_sequence
+        return data.x.ndim == 3 and data.is_series
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         return {"codec": per_channel_keeping_constants(data).state()}
@@ -40,7 +40,7 @@ class Signals(Modality):
         return super().from_array(with_channels_at(1, x, shape), shape, file)
 
     def scoring(self, data: Dataset) -> Scoring:
-        return Scoring(data, standardised_channels(data), partial(SequenceSuite, shape=data.x.shape[1:]))
+        return Scoring(data, standardised_channels(data), partial(SeriesSuite, shape=data.x.shape[1:]))
 
     def draw(
         self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None

@@ -12,7 +12,7 @@ from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError
 from fmrun.metrics.scoring import Scoring, standardised_channels
-from fmrun.metrics.sequences import SequenceSuite
+from fmrun.metrics.series import SeriesSuite
 from fmrun.modalities.augmentation import LabelledMoves
 from fmrun.modalities.fields import Fields
 from fmrun.modalities.modality import Effort, Modality
@@ -25,7 +25,7 @@ class Volumes(Fields):
 
     @staticmethod
     def suits(data: Dataset) -> bool:
-        return data.x.ndim == 5 and data.x.dtype != np.uint8 and data.is_sequence
+        return data.x.ndim == 5 and data.x.dtype != np.uint8 and data.is_series
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         return {"codec": per_channel_keeping_constants(data).state()}
@@ -40,7 +40,7 @@ class Volumes(Fields):
         raise UserError("augment= needs pictures. Leave it out, or mirror clips with flip=true.")
 
     def scoring(self, data: Dataset) -> Scoring:
-        return Scoring(data, standardised_channels(data), partial(SequenceSuite, shape=data.x.shape[1:]))
+        return Scoring(data, standardised_channels(data), partial(SeriesSuite, shape=data.x.shape[1:]))
 
     def draw(
         self, path: Path, x: np.ndarray, names: Sequence[str], real: np.ndarray | None, trajectories: np.ndarray | None

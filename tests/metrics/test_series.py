@@ -6,7 +6,7 @@ import pytest
 import torch
 from scipy.signal import periodogram
 
-from fmrun.metrics.sequences import FAINTEST, SequenceSuite, band_powers
+from fmrun.metrics.series import FAINTEST, SeriesSuite, band_powers
 
 STEP = 0.2  # radians between neighbours
 
@@ -24,7 +24,7 @@ def test_narrow_bands_are_scipys_periodogram():
 
 def test_faint_noise_is_measured_and_moves_the_headline():
     real, clean, noise = waves(), waves(), 0.03
-    suite, rough = SequenceSuite(waves(), (1, 64)), clean + noise * torch.randn_like(clean)
+    suite, rough = SeriesSuite(waves(), (1, 64)), clean + noise * torch.randn_like(clean)
     good, bad = (suite.compare(x, real, 0) for x in (clean, rough))
     # A second difference multiplies a wave by 2 - 2 cos(step), and white noise's variance by 6.
     assert bad.values["roughness"] == pytest.approx((1 + 6 * noise**2 / (2 - 2 * math.cos(STEP)) ** 2) ** 0.5, rel=0.02)
@@ -39,7 +39,7 @@ def test_clips_of_real_frames_score_badly_out_of_order_or_frozen():
         place = torch.arange(6)[:, None, None] + torch.arange(5)[:, None] + torch.arange(5)
         return torch.sin(STEP * place + 2 * math.pi * torch.rand(100, 1, 1, 1))
 
-    suite, real = SequenceSuite(clips().flatten(1), (1, 6, 5, 5)), clips().flatten(1)
+    suite, real = SeriesSuite(clips().flatten(1), (1, 6, 5, 5)), clips().flatten(1)
     shuffled, frozen = (
         suite.compare(clips()[:, order].flatten(1), real, 0).values for order in ([3, 0, 4, 1, 5, 2], [2] * 6)
     )

@@ -7,11 +7,11 @@ from fmrun.data.messages import notify
 from fmrun.errors import require
 
 SIGNAL_LAYOUTS, CLIP_LAYOUTS = ("ncl", "nlc"), ("nthwc", "ncthw", "ntchw")
-SEQUENCE_LAYOUTS = (*SIGNAL_LAYOUTS, *CLIP_LAYOUTS)
+SERIES_LAYOUTS = (*SIGNAL_LAYOUTS, *CLIP_LAYOUTS)
 SHORTEST_SIGNAL = 8
 
 
-def sequence_layout(x: np.ndarray) -> str | None:
+def series_layout(x: np.ndarray) -> str | None:
     """That of an array whose shape shows it to hold signals or clips."""
     if x.ndim == 3 and x.dtype != np.uint8:
         _, channels, length = x.shape
@@ -31,7 +31,7 @@ def sequence_layout(x: np.ndarray) -> str | None:
     return "ncthw"
 
 
-def arrange_sequences(x: np.ndarray, layout: str) -> np.ndarray:
+def arrange_series(x: np.ndarray, layout: str) -> np.ndarray:
     """Signals as (n, C, length), 8-bit clips as uint8 (n, frames, H, W, C), and others as (n, C, frames, H, W)."""
     axis = layout.index("c")
     require(

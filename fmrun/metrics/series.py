@@ -16,7 +16,7 @@ MOST_BANDS, VALUES_AT_ONCE = 24, 2**22
 NOTABLE_RATIO = 1.2
 
 
-class SequenceSuite(ArraySuite):
+class SeriesSuite(ArraySuite):
     """Raw values of examples (channels, time, *space), at a deviation of about 1."""
 
     def __init__(self, training: Tensor, shape: tuple[int, ...]) -> None:

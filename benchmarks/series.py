@@ -1,8 +1,8 @@
 """Signals and clips from `fmrun train`, measured apart from `fmrun eval`.
 
-python -m benchmarks.sequences waves OUT [SETTING...]               sums of two sines
-python -m benchmarks.sequences speech OUT FOLDER [SETTING...]       stretches of a folder's WAV files
-python -m benchmarks.sequences garments OUT PATH [SETTING...]       GIFs of a moving garment. PATH is Fashion-MNIST's
+python -m benchmarks.series waves OUT [SETTING...]               sums of two sines
+python -m benchmarks.series speech OUT FOLDER [SETTING...]       stretches of a folder's WAV files
+python -m benchmarks.series garments OUT PATH [SETTING...]       GIFs of a moving garment. PATH is Fashion-MNIST's
 
 The settings go to `fmrun train`. A run that OUT already holds is measured again.
 """
