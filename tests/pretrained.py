@@ -92,11 +92,15 @@ def tiny_dinov2(tmp_path_factory) -> Path:
 
 @pytest.fixture(scope="session")
 def tiny_sd3(tmp_path_factory) -> Path:
+    return save_sd3(tmp_path_factory.mktemp("sd3"))
+
+
+def save_sd3(folder: Path, heads: int = 2, layers: int = 2) -> Path:
     """A Stable Diffusion 3 pipeline for 16x16 pictures, with 3.5's extra attention. Its CLIPs read 12 characters."""
     import diffusers
     import transformers
 
-    folder, parts = tmp_path_factory.mktemp("sd3"), {}
+    parts = {}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         for suffix, width in ("", 4), ("_2", 8), ("_3", 16):
@@ -111,8 +115,8 @@ def tiny_sd3(tmp_path_factory) -> Path:
                 config = transformers.CLIPTextConfig(num_attention_heads=2, **sizes, **tokens)
                 parts[f"text_encoder{suffix}"] = transformers.CLIPTextModelWithProjection(config)
         parts["transformer"] = diffusers.SD3Transformer2DModel(
-            **{"sample_size": 8, "pos_embed_max_size": 6, "in_channels": 4, "out_channels": 4, "num_layers": 2},
-            **{"attention_head_dim": 8, "num_attention_heads": 2, "caption_projection_dim": 16},
+            **{"sample_size": 8, "pos_embed_max_size": 6, "in_channels": 4, "out_channels": 4, "num_layers": layers},
+            **{"attention_head_dim": 8, "num_attention_heads": heads, "caption_projection_dim": 8 * heads},
             **{"joint_attention_dim": 16, "pooled_projection_dim": 12},
             **{"dual_attention_layers": (0,), "qk_norm": "rms_norm"},
         )
