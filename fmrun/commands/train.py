@@ -104,7 +104,8 @@ class Train(Stage):
         chosen |= (
             {"augment": settings.augment, "blend": "true"} if settings.blend else {"augment": settings.augment or None}
         )
-        chosen |= {"condition": settings.condition["name"]} if settings.init else {}
+        condition = getattr(self.outcome.condition, "stands_for", settings.condition["name"])
+        chosen |= {"condition": condition} if settings.init else {}
         return [f"{key}={value}" for key, value in chosen.items() if value is not None]
 
 

@@ -71,6 +71,7 @@ def architecture(settings: TrainSettings, theirs: Options, typed: Collection[str
     )
     usual = defaults("architecture", asked["name"])
     changes = {key: value for key, value in values_of(asked).items() if value not in (usual.get(key), theirs.get(key))}
+    changes |= {key: asked[key] for key in MAY_CHANGE & theirs.keys() if f"architecture.{key}" in typed}
     for key in changes:
         may_change = key in MAY_CHANGE and key in theirs
         require(

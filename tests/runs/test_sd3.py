@@ -104,7 +104,8 @@ def test_checkpoints_hold_no_frozen_weights(imported, adapted):
 
 
 def test_a_fresh_adapter_changes_nothing(fmrun, imported, pictures, original):
-    out = fmrun(*tuning(imported, pictures, "lora=2", "steps=1", "lr=1e-30"))
+    out = fmrun(*tuning(imported, pictures, "lora=2", "steps=1", "lr=1e-30", "architecture.checkpointing=false"))
+    assert not stored(out)["spec"]["architecture"]["checkpointing"]
     assert distance(ours(out), ours(imported)) == 0
     assert (library.load(out).sample(1, 4, prompt="a") == library.load(imported).sample(1, 4, prompt="a")).all()
 

@@ -36,6 +36,10 @@ def part_of(pipeline: str, name: str) -> Part:
 
 
 def checked_folder(part: Part) -> str:
+    require(
+        Path(part["part"]).is_dir() or not Path(part["part"]).is_absolute(),
+        f"'{part['part']}' is gone, and this model holds only its checksums. Put it back, or a link to it.",
+    )
     folder = folder_of(part["part"])
     require_unchanged(folder, part["sha256"])
     return folder
