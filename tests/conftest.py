@@ -9,7 +9,7 @@ from PIL import Image
 if not os.environ.get("FMRUN_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons and two-process tests are about the CPU
 
-pytest_plugins = ["tests.commands", "tests.pretrained", "tests.released"]
+pytest_plugins = ["tests.commands", "tests.pretrained", "tests.released", "tests.stand_in"]
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")

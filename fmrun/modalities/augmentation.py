@@ -26,7 +26,7 @@ class LabelledMoves:
 
     def __call__(self, x: Tensor, cond: Cond, uniform: Callable[..., Tensor]) -> tuple[Tensor, Cond]:
         chosen = (uniform(5) < self.probability).to(x.dtype)
-        amounts = (2 * uniform(4) - 1) * chosen[:, [2, 2, 3, 4]]
+        amounts = (2 * uniform(4) - 1) * torch.cat([chosen[:, 2:3], chosen[:, 2:]], 1)
         across, down, zoom, tilt = amounts.T
         height, width = x.shape[2:]
         # By whole pixels, so that mirrors and shifts blur nothing.
