@@ -11,6 +11,13 @@ from typing import NamedTuple
 FMRUN = [sys.executable, "-m", "fmrun"]
 # fmrun sets these for itself, and they speed up the peers too.
 PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+# A child's count of its peak memory starts from its parent's, so a small process stands between them.
+PEAK_MEMORY = [
+    sys.executable,
+    "-Sc",
+    "import os, sys; _, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0);"
+    "print(usage.ru_maxrss, file=sys.stderr); sys.exit(bool(status))",
+]
 
 
 class Finished(NamedTuple):
@@ -21,9 +28,9 @@ class Finished(NamedTuple):
 
 def execute(command: list[str], environment: dict[str, str] | None = None) -> Finished:
     started = time.perf_counter()
-    # A child's own count of its peak memory starts from its parent's, so GNU time stands between them.
-    timed = ["time", "--format=%M", *command]
-    process = subprocess.run(timed, capture_output=True, text=True, env=os.environ | (environment or {}))
+    process = subprocess.run(
+        [*PEAK_MEMORY, *command], capture_output=True, text=True, env=os.environ | (environment or {})
+    )
     if process.returncode:
         raise RuntimeError(f"{command} failed:\n{process.stderr}")
     return Finished(process.stdout, time.perf_counter() - started, int(process.stderr.split()[-1]) / 1024)
