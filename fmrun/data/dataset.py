@@ -1,13 +1,23 @@
 """What every reader returns."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from fmrun.data.codecs import Codec
-from fmrun.data.images.listing import Files
 from fmrun.data.tables.schema import Schema
+
+
+@dataclass(frozen=True)
+class Files:
+    """Those that a dataset's rows came from."""
+
+    root: Path
+    suffixes: Collection[str]
+    skipped: Collection[int]  # by their position in the folder
+    clips: list[int] | None  # how many rows each gave, if they aren't pictures
 
 
 @dataclass(frozen=True)

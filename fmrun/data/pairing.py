@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fmrun.data.dataset import Dataset
-from fmrun.data.images.listing import fold, stem
+from fmrun.data.images.listing import fold, paths_of, stem
 from fmrun.data.images.pictures import picture_size
 from fmrun.data.messages import listed, printable
 from fmrun.errors import require
@@ -14,7 +14,7 @@ from fmrun.errors import require
 def require_partners(data: Dataset, partners: Dataset, key: str) -> None:
     """Row i of `partners`, which the setting `key` names, must belong to row i of the data."""
     if data.files and partners.files:
-        ours, theirs = data.files.paths(), partners.files.paths()
+        ours, theirs = paths_of(data.files), paths_of(partners.files)
         require_same_names(data.files.root, ours, partners.files.root, theirs)
         if data.files.clips and partners.files.clips:
             counts = zip(theirs, data.files.clips, partners.files.clips, strict=True)

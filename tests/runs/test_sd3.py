@@ -37,7 +37,9 @@ def theirs(pipeline, prompt=PROMPT):
 def ours(out, prompt=PROMPT):
     """The same, before it is rounded to 8 bits."""
     model = library.load(out)
-    pipeline = model.pipeline(0, model.conditions(Request(prompt=[prompt])), ClassifierFree(GUIDANCE), "float32")
+    pipeline = model.pipeline(
+        0, model.conditioning.of_request(Request(prompt=[prompt])), ClassifierFree(GUIDANCE), "float32"
+    )
     end = pipeline.solve(model.sampler(SolverRequest({"name": "euler"}, STEPS, "diffusers", 3.0)), range(2)).end
     colours = model.modality.autoencoder.network.decode(model.modality.codec.decode(end).cpu()).sample
     return (colours / 2 + 0.5).clamp(0, 1).permute(0, 2, 3, 1).numpy()

@@ -12,14 +12,14 @@ import numpy as np
 
 from fmrun.data.assembly import assemble, check_holdout, held_out_rows
 from fmrun.data.chunks import checksum, map_array
-from fmrun.data.dataset import Dataset
+from fmrun.data.dataset import Dataset, Files
 from fmrun.data.duplicates import first_occurrences
 from fmrun.data.images.captions import is_caption_file, read_captions
 from fmrun.data.images.classes import read_classes
 from fmrun.data.images.clips import CLIP_SUFFIXES, FEWEST_FRAMES, TOO_SHORT, Cut, decode_clips
 from fmrun.data.images.decoding import DEFAULT_SIZE, decode_folder
 from fmrun.data.images.depth import Depth
-from fmrun.data.images.listing import Files, picture_paths, walk
+from fmrun.data.images.listing import picture_paths, walk
 from fmrun.data.images.pictures import SUFFIXES, is_animated
 from fmrun.data.messages import MOST_LISTED, listed, notify
 from fmrun.errors import require

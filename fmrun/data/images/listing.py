@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from fmrun.data.dataset import Files
 from fmrun.data.images.pictures import SUFFIXES
 from fmrun.errors import UserError
 
@@ -20,17 +21,8 @@ class Directory:
     others: list[str]
 
 
-@dataclass(frozen=True)
-class Files:
-    """Those that a dataset's rows came from."""
-
-    root: Path
-    suffixes: Collection[str]
-    skipped: Collection[int]  # by their position in the folder
-    clips: list[int] | None  # how many rows each gave, if they aren't pictures
-
-    def paths(self) -> list[str]:
-        return [path for place, path in enumerate(picture_paths(self.root, self.suffixes)) if place not in self.skipped]
+def paths_of(files: Files) -> list[str]:
+    return [path for place, path in enumerate(picture_paths(files.root, files.suffixes)) if place not in files.skipped]
 
 
 def fold(name: str) -> str:
