@@ -43,7 +43,7 @@ class Likelihood(Stage):
                 np.savetxt(draft, values, "%.6f", header="log_density", comments="")
 
         self.world.once(write)
-        how = "" if self.density.exact else " Each is Hutchinson's estimate; divergence=exact is slower."
+        how = f" {self.density.remark}".rstrip()
         spread = f" ± {1.96 * values.std(ddof=1) / math.sqrt(len(rows)):.2g}" if len(rows) > 1 else ""
         self.world.say(f"Mean log-density of {len(rows):,} rows: {values.mean():.4g}{spread} nats.{how}")
         return Result()

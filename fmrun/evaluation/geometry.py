@@ -59,4 +59,4 @@ def measure_likelihood(density: Density, n: int, batch_size: int, world: World) 
     """Held-out examples' mean negative log-likelihood in their own units, given their conditions."""
     rows = density.data.shuffled(held_out=True)[:n]
     nll = -float(torch.cat(list(density.of_rows(rows, batch_size, world))).mean())
-    return {"nll": nll, "bits_per_dimension": nll / density.dimensions / math.log(2), "nll_examples": len(rows)}
+    return {"nll": nll, "bits_per_dimension": nll / density.dimensions(rows) / math.log(2), "nll_examples": len(rows)}

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from fmrun.errors import require
 from fmrun.flow.interpolants import Interpolant
+from fmrun.flow.noise import log_normal
 from fmrun.flow.residuals import where_drawn
 from fmrun.flow.targets import WEIGHTINGS, Point, Target, gains_signal, safe_interval
 from fmrun.hardware import exact_float32
@@ -127,6 +128,10 @@ class Flow:
     def interpolate(self, x0: Tensor, x1: Tensor, t: Tensor, z: Tensor | None = None) -> Tensor:
         """x_t = a x0 + b x1 + g z."""
         return mix(self.point(t).x_t, self._ends(x0, x1, z))
+
+    def log_source(self, x0: Tensor) -> Tensor:
+        """The source's log-density, as a term for each coordinate."""
+        return log_normal(x0)
 
     def point(self, t: Tensor) -> Point:
         return Point(self.interpolant, t.double().clamp(*self.interval))

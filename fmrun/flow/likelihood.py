@@ -1,20 +1,27 @@
 """log p1(x1) = log p0(x0) - integral of div u along the trajectory (Chen et al., arXiv 1806.07366)."""
 
-import math
 from collections import deque
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from fmrun.flow.grids import shifted_grid
+from fmrun.flow.noise import log_normal
 from fmrun.flow.solvers import Field, Solver
 from fmrun.hardware import exact_float32
 
 
 def log_likelihood(
-    field: Field, x1: Tensor, solver: Solver, steps: int = 1, probe: Tensor | None = None, drawn: Tensor | None = None
+    field: Field,
+    x1: Tensor,
+    solver: Solver,
+    steps: int = 1,
+    probe: Tensor | None = None,
+    drawn: Tensor | None = None,
+    source: Callable[[Tensor], Tensor] = log_normal,
 ) -> Tensor:
-    """Log-densities (n,) for a standard normal source.
+    """Log-densities (n,) for a standard normal source, unless `source` gives other terms, a term per coordinate.
 
     The divergence is exact, at a backward pass per dimension, unless a `probe` of unit-variance noise shaped
     like x1 is given for Hutchinson's unbiased estimate. With `drawn`, a mask shaped like one example, the density
@@ -42,4 +49,4 @@ def log_likelihood(
     with torch.inference_mode(False), torch.no_grad(), exact_float32(x1.device):
         start = torch.cat([x1.flatten(1), x1.new_zeros(len(x1), 1)], 1)
         _, end = deque(solver(augmented, start, shifted_grid(steps).flip(0)), maxlen=1)[0]
-    return -0.5 * ((end[:, :-1].square() + math.log(2 * math.pi)) * counted).sum(1) + size * end[:, -1]
+    return (source(end[:, :-1]) * counted).sum(1) + size * end[:, -1]

@@ -13,3 +13,8 @@ def standard_normal(seed: int, indices: range, shape: tuple[int, ...], stream: i
     words = np.random.PCG64([seed, stream, 1]).advance(indices.start * size)
     uniform = torch.from_numpy(np.random.Generator(words).random((len(indices), *shape)))
     return torch.special.ndtri(uniform.clamp_(min=2.0**-54)).float()
+
+
+def log_normal(x: Tensor) -> Tensor:
+    """The standard normal log-density of each coordinate."""
+    return -0.5 * (x.square() + math.log(2 * math.pi))

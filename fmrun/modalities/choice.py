@@ -2,15 +2,24 @@
 
 from fmrun.data.dataset import Dataset
 from fmrun.metrics.scoring import Scoring
+from fmrun.modalities.modality import Demands
 from fmrun.options import Options, build, names, resolve
 
 UNASKED = ("dataset", "points")
 
 
+def built_in() -> list[Options]:
+    return [{"name": name} for name in (*names("codec"), *names("internal/codec")) if name not in UNASKED]
+
+
+def demands_of(dataset: Options) -> list[Demands]:
+    """Those of the modality that a dataset's settings call for, if they tell."""
+    return [demands for kind in built_in() if (demands := resolve("codec", kind).demands(dataset))]
+
+
 def modality_of(data: Dataset) -> Options:
     """Each built-in modality says for itself which data it suits, and no two suit the same. The rest is points."""
-    kinds = [{"name": name} for name in (*names("codec"), *names("internal/codec")) if name not in UNASKED]
-    (chosen,) = [kind for kind in kinds if resolve("codec", kind).suits(data)] or [{"name": "points"}]
+    (chosen,) = [kind for kind in built_in() if resolve("codec", kind).suits(data)] or [{"name": "points"}]
     return chosen
 
 

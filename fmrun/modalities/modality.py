@@ -17,6 +17,7 @@ from fmrun.flow.flow import Cond, Flow
 from fmrun.metrics.scoring import Scoring, standardised
 from fmrun.metrics.suites import ArraySuite
 from fmrun.modalities.augmentation import LabelledMoves
+from fmrun.options import Options
 
 # (x1, cond, uniform) -> (x1, cond), where each call of `uniform` gives a number in [0, 1) per example.
 Augmentation = Callable[[Tensor, Cond, Callable[[], Tensor]], tuple[Tensor, Cond]]
@@ -44,6 +45,14 @@ class Effort(NamedTuple):
     sized: bool = False  # whether the user named the network's size
 
 
+class Demands(NamedTuple):
+    """Settings of `fmrun train` that a choice can't do without."""
+
+    choice: str  # as it is typed
+    needs: dict[str, Any]  # None keeps a setting at its default
+    reason: str = ""
+
+
 class Modality(Protocol):
     """Built from its settings, and then again from those and what `fit` returned, which a checkpoint stores.
 
@@ -63,6 +72,13 @@ class Modality(Protocol):
 
     def __init__(self, codec: dict[str, Any] | None = None) -> None:
         self.codec_state = codec or {}
+
+    # Before the data is read.
+
+    @staticmethod
+    def demands(dataset: Options) -> Demands | None:
+        """If a dataset's settings are enough to tell that it is of this kind."""
+        return None
 
     # Between the data's own units and model space.
 
@@ -95,6 +111,10 @@ class Modality(Protocol):
             f"likelihood needs {type(self).__name__} to define log_jacobian, since it has its own encode.",
         )
         return torch.full((len(x),), self.codec.log_jacobian, dtype=torch.float64)
+
+    def dimensions(self, x: np.ndarray, rows: np.ndarray, coordinates: int) -> float:
+        """The mean of x[rows], for bits per dimension, if this many coordinates of model space are drawn."""
+        return coordinates
 
     def clamp(self, x: Tensor) -> Tensor:
         """To the range that examples have in model space."""

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from fmrun.data.dataset import Dataset
 from fmrun.errors import require
+from fmrun.flow.flow import Cond, Flow
 from fmrun.flow.likelihood import log_likelihood
 from fmrun.flow.noise import standard_normal
 from fmrun.flow.residuals import to_residual
 from fmrun.flow.sampler import FlowField
 from fmrun.flow.solvers import DormandPrince
 from fmrun.model.model import Model
+from fmrun.objectives.objective import Noise, OwnDensity
 from fmrun.progress import Progress
 from fmrun.world import World, batches
 
@@ -30,15 +32,28 @@ class Density:
     def __init__(self, model: Model, data: Dataset, divergence: Divergence, seed: int, exact_up_to: int) -> None:
         require(model.spec.source is None, "likelihood needs source=gaussian: a dataset's density isn't known.")
         require(model.condition.why_no_density is None, f"There is no likelihood. {model.condition.why_no_density}")
-        model.require_flow("likelihood")
+        self.own = model.objective if isinstance(model.objective, OwnDensity) else None
+        if not self.own:
+            model.require_flow("likelihood")
         self.model, self.data, self.seed = model, data, seed
         self.conditions = model.condition.for_scoring(data, model.device)
         cond = self.conditions(np.arange(1), model.device)
         self.drawn = cond["scale"] > 0 if "scale" in cond else None  # the same in every row
-        self.dimensions = math.prod(model.spec.shape) if self.drawn is None else int(self.drawn.sum())
-        self.exact = self.dimensions <= exact_up_to if divergence == "auto" else divergence == "exact"
+        self.coordinates = math.prod(model.spec.shape) if self.drawn is None else int(self.drawn.sum())
+        self.exact = self.coordinates <= exact_up_to if divergence == "auto" else divergence == "exact"
+        require(not self.own or divergence == "auto", f"This model's likelihood has no {divergence} divergence.")
         for part in batches(len(data.x), 2**16 // data.x[0].size + 1):
             self.log_jacobian(torch.from_numpy(np.array(data.x[part.start : part.stop])))
+
+    @property
+    def remark(self) -> str:
+        """What each value is, if it isn't the exact log-density."""
+        if self.own:
+            return self.own.density_remark
+        return "" if self.exact else "Each is Hutchinson's estimate; divergence=exact is slower."
+
+    def dimensions(self, rows: np.ndarray) -> float:
+        return self.model.modality.dimensions(self.data.x, rows, self.coordinates)
 
     def log_jacobian(self, x: Tensor) -> Tensor:
         modality = self.model.modality
@@ -50,18 +65,24 @@ class Density:
         model, flow = self.model, self.model.flow()
 
         def measure(part: range) -> Tensor:
+            def noise(shape: tuple[int, ...], stream: int) -> Tensor:
+                return standard_normal(self.seed, part, shape, NOISE_STREAM + 1 + stream).to(model.device)
+
             chosen = rows[part.start : part.stop]
             uniform = torch.special.ndtr(standard_normal(self.seed, part, self.data.x.shape[1:], NOISE_STREAM))
             own = model.modality.dequantize(torch.from_numpy(self.data.x[chosen]), uniform)
             cond = self.conditions(chosen, model.device)
             x = to_residual(model.modality.encode(own.to(model.device)), cond).contiguous()
-            probe = None if self.exact else standard_normal(self.seed, part, x.shape[1:], NOISE_STREAM + 1).sign().to(x)
-            in_model_space = log_likelihood(FlowField(flow, cond), x, DormandPrince(), probe=probe, drawn=self.drawn)
-            if self.drawn is not None:
-                in_model_space -= cond["scale"].flatten(1)[:, self.drawn.flatten()].log().sum(1)
+            in_model_space = (self.own.log_density if self.own else self.integrated)(flow, x, cond, noise)
             return in_model_space.cpu() + self.log_jacobian(own)
 
         with Progress("Likelihood", len(rows), quiet=not world.main) as progress:
             for values in world.share(measure, batches(len(rows), batch_size)):
                 progress.advance(len(values))
                 yield values
+
+    def integrated(self, flow: Flow, x1: Tensor, cond: Cond, noise: Noise) -> Tensor:
+        probe = None if self.exact else noise(x1.shape[1:], 0).sign().to(x1)
+        field = FlowField(flow, cond)
+        found = log_likelihood(field, x1, DormandPrince(), probe=probe, drawn=self.drawn, source=flow.log_source)
+        return found if self.drawn is None else found - cond["scale"].flatten(1)[:, self.drawn.flatten()].log().sum(1)

@@ -1,13 +1,16 @@
 """What an objective is given, and what it owns."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from torch import Tensor
 
 from fmrun.flow.choice import SolverRequest
 from fmrun.flow.flow import Cond, Flow
 from fmrun.flow.sampler import Sampler
+
+# (shape, stream) -> standard normal (n, *shape), whose row depends on the seed, the example and the stream alone.
+Noise = Callable[[tuple[int, ...], int], Tensor]
 
 
 class Batch(NamedTuple):
@@ -60,3 +63,13 @@ class Objective(Protocol):
 
     def sampler(self, request: SolverRequest, flow: Flow, spread: float) -> Sampler:
         """How to sample its models. `spread` is the data's deviation along its first principal axis."""
+
+
+@runtime_checkable
+class OwnDensity(Protocol):
+    """An objective whose models' likelihood isn't that of an ODE."""
+
+    density_remark: str  # what each value is, if it isn't the exact log-density
+
+    def log_density(self, flow: Flow, x1: Tensor, cond: Cond, noise: Noise) -> Tensor:
+        """(n,), in nats and in model space."""

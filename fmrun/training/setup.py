@@ -13,7 +13,8 @@ from fmrun.flow.interpolants import Interpolant
 from fmrun.flow.residuals import to_residual
 from fmrun.hardware import CPU
 from fmrun.limits import require_memory
-from fmrun.modalities.modality import Effort
+from fmrun.modalities.choice import demands_of
+from fmrun.modalities.modality import Demands, Effort
 from fmrun.model.model import Model
 from fmrun.model.spec import Spec
 from fmrun.options import Options, build, resolve
@@ -40,7 +41,8 @@ def set_up(
     `earlier` is the spec of a run that is being continued, and `parent` the model that init= names.
     """
     needs = build("condition", settings.condition).needs
-    settings = with_needs(settings, needs)
+    for demands in (Demands(f"condition={settings.condition['name']}", needs), *demands_of(settings.dataset)):
+        settings = with_needs(settings, demands)
     interpolant, coupling = build_interpolant(settings.interpolant), build("coupling", settings.coupling)
     paired = isinstance(coupling, Paired)
     require(
@@ -118,16 +120,16 @@ def set_up(
     return model, stream, settings.model_copy(update=resolved)
 
 
-def with_needs(settings: TrainSettings, needs: dict[str, Any]) -> TrainSettings:
-    """With the settings that the condition can't do without. Any that the user chose otherwise is refused."""
-    plain, groups = settings.model_dump(), settings.groups()
+def with_needs(settings: TrainSettings, demands: Demands) -> TrainSettings:
+    """With the settings that the condition or the data can't do without. Any that was chosen otherwise is refused."""
+    (choice, needs, reason), plain, groups = demands, settings.model_dump(), settings.groups()
     for key, needed in needs.items():
         is_group = key in groups
         usual = groups[key].default if is_group else TrainSettings.model_fields[key].default
         found = plain[key]["name"] if is_group else plain[key]
         require(
             found == usual or (needed is not None and plain[key] == needed),
-            f"condition={settings.condition['name']} can't be trained with {key}={found}. Leave that out.",
+            f"{choice} can't be trained with {key}={str(found).lower()}{reason and ': '}{reason}. Leave that out.",
         )
     return settings.model_copy(update={key: needed for key, needed in needs.items() if needed is not None})
 
