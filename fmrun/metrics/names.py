@@ -26,6 +26,8 @@ METRICS = {
     "roughness": Metric("Roughness, real = 1", None),
     "flicker": Metric("Flicker, real = 1", None),
     "motion": Metric("Motion, real = 1", None),
+    "ngram_error": Metric("N-gram error", "lower", SHARE),
+    "length_error": Metric("Length error", "lower", SHARE),
     "class_accuracy": Metric("Class accuracy", "higher", SHARE),
     "prompt_match": Metric("Prompt match", "higher", SHARE),
     "psnr": Metric("PSNR (dB)", "higher", ANY),

@@ -93,7 +93,7 @@ class Scorer:
         self.data, self.extractor, self.n, self.seed, self.split_known = data, extractor, n, seed, split_known
         self.conditions = asked.conditions if asked else ()
         self.obedience = asked.obedience if asked else None
-        self.copy_search = copies.CopySearch(data, scoring.raw if extractor.is_network else extractor)
+        self.copy_search = scoring.copy_search(data, scoring.raw if extractor.is_network else extractor)
         self.suite: Suite
         if extractor.is_network:
             self.suite = NetworkSuite(extractor, n)

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from fmrun.data.codecs import Standardize, float32_holds
 from fmrun.data.dataset import Dataset
+from fmrun.metrics.copies import CopySearch
 from fmrun.metrics.extractor import Extractor
 from fmrun.metrics.suites import Suite
 
@@ -22,6 +23,7 @@ class Scoring:
     suite: Callable[[Tensor], Suite]  # for raw features, given those of some training examples
     default_features: str = "raw"
     suits_networks: bool = False
+    copy_search: type[CopySearch] = CopySearch
 
 
 def standardised(data: Dataset) -> Extractor:

@@ -6,7 +6,19 @@ from fmrun.modalities.fields import Fields
 from fmrun.modalities.modality import Modality
 from fmrun.modalities.pictures import Pictures
 from fmrun.modalities.points import Points
+from fmrun.modalities.sequences import Sequences
 from fmrun.modalities.signals import Signals
 from fmrun.modalities.table import Table
 
-__all__ = ["Clips", "Fields", "Modality", "Pictures", "Points", "Signals", "Table", "modality_of", "scoring_of"]
+__all__ = [
+    "Clips",
+    "Fields",
+    "Modality",
+    "Pictures",
+    "Points",
+    "Sequences",
+    "Signals",
+    "Table",
+    "modality_of",
+    "scoring_of",
+]

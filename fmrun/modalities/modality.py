@@ -1,6 +1,6 @@
 """What a kind of data owns."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -51,6 +51,15 @@ class Demands(NamedTuple):
     choice: str  # as it is typed
     needs: dict[str, Any]  # None keeps a setting at its default
     reason: str = ""
+    only: Mapping[str, Sequence[str]] = {}  # by group, the built-in choices that it works with
+
+
+class Cases(NamedTuple):
+    """Examples with gaps, which a user gave."""
+
+    size: int
+    lookup: Callable[[np.ndarray], Cond]  # by case, what the model's solver is told
+    labels: list[str] | None
 
 
 class Modality(Protocol):
@@ -127,6 +136,10 @@ class Modality(Protocol):
     def noise(self) -> "Modality":
         """The modality in which this one's standard normal source is read and written."""
 
+    def require_starts(self, use: str) -> None:
+        """Refuses this use of starting points, if samples don't follow from those."""
+        return
+
     def decode_between(self, other: "Modality", x: Tensor, share: float) -> Tensor:
         """A state on the way to the other end of a flow, in units that go `share` of the way to that end's."""
         here, there = self.decode(x), other.decode(x)
@@ -166,6 +179,10 @@ class Modality(Protocol):
 
     def from_table(self, file: Path) -> tuple[np.ndarray, list[str] | None] | None:
         """Examples and any labels from a CSV or Parquet file, if this kind has its own way of reading one."""
+        return None
+
+    def cases(self, given: Any) -> Cases | None:
+        """Those of given=, if this kind has its own way of filling gaps. Any other is inpainted."""
         return None
 
     def matching(self, data: Dataset) -> Dataset:

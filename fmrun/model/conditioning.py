@@ -14,6 +14,7 @@ from fmrun.data.dataset import Dataset
 from fmrun.data.pairing import require_partners
 from fmrun.errors import require
 from fmrun.flow.flow import Cond
+from fmrun.modalities.modality import Cases
 from fmrun.model.spec import Spec
 from fmrun.options import build
 
@@ -90,6 +91,23 @@ class Conditioning:
 
     def inpainting(self, request: Request) -> Values:
         """For a model that wasn't trained on given cases. It is told their labels or captions, if there are any."""
+        cases = self.spec.built_modality.cases(request.given)
+        known = self.own_cases(cases, request) if cases else self.holes(request)
+        rest = replace(request, given=None, mask=None).filled(known.comes_with, self.condition.accepts)
+        if not rest.is_empty:
+            return together([known, self.of_request(rest)])
+        require(
+            self.condition.dropout or not self.condition.inputs,
+            "This model was never trained without its condition, so say what the cases are, as in label=cat.",
+        )
+        return known
+
+    def own_cases(self, cases: Cases, request: Request) -> Values:
+        require(request.mask is None, "mask= doesn't apply to this model, whose cases mark their own gaps.")
+        held = Request(label=cases.labels)
+        return Values(lambda i: i % cases.size, cases.lookup, count=cases.size, comes_with=held)
+
+    def holes(self, request: Request) -> Values:
         spec, modality = self.spec, self.spec.built_modality
         require(not spec.source, "given= doesn't apply to this model. Give the points to start from with start=FILE.")
         require(not modality.codec.columns, "given= doesn't apply to this model. Train it with condition=columns.")
@@ -103,12 +121,4 @@ class Conditioning:
         def cond(known: Tensor, hidden: Tensor) -> Cond:
             return {"known": known, "is_known": (hidden == 0).to(known).expand_as(known)}
 
-        known = holes.values(modality, self.device, cond)
-        rest = replace(request, given=None, mask=None).filled(holes.comes_with, self.condition.accepts)
-        if not rest.is_empty:
-            return together([known, self.of_request(rest)])
-        require(
-            self.condition.dropout or not self.condition.inputs,
-            "This model was never trained without its condition, so say what the cases are, as in label=cat.",
-        )
-        return known
+        return holes.values(modality, self.device, cond)

@@ -20,6 +20,7 @@ End = int | np.ndarray  # a sample's number, or an example in its own units
 
 def interpolating(pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int, asked: bool) -> Pipeline:
     """The pipeline whose n samples run between the ends. Conditions that were `asked` for go to the ends in turn."""
+    pipeline.modality.require_starts("interpolate=")
     first, last = (noise_of(pipeline, sampler, end, place) for place, end in enumerate(ends))
     numbers = np.array([end if isinstance(end, int) and not asked else place for place, end in enumerate(ends)])
     shares = torch.linspace(0, 1, n)

@@ -21,6 +21,8 @@ from fmrun.settings.sample import SampleSettings
 def read_request(settings: SampleSettings, model: Model) -> tuple[Request, StartingPoints | None, list[object]]:
     """The conditions, any starting points, and checksums of the files that they came from."""
     require(settings.start or not settings.invert, "invert=true needs the data to invert: start=FILE.")
+    if settings.start:
+        model.modality.require_starts("invert=true" if settings.invert else "start=")
     request = Request(settings.label, read_prompts(settings), settings.given, settings.mask, settings.at)
     files: list[object] = [request.prompt] if settings.prompts else []
     files += [contents_of(key, Path(path)) for key in ("given", "mask") if (path := getattr(settings, key))]

@@ -107,7 +107,7 @@ class Spec:
         return build("condition", self.condition, offered={"modality": self.built_modality})
 
     def build_objective(self) -> Objective:
-        return build("objective", self.objective, offered={"shape": tuple(self.shape)})
+        return build("objective", self.objective, offered={"shape": tuple(self.shape), "modality": self.built_modality})
 
     def flow(self, network: Network, bfloat16: bool = False) -> Flow:
         flow = flow_on(self.base or vars(self), network, bfloat16)

@@ -46,7 +46,7 @@ class Flows(NamedTuple):
 
 
 class Objective(Protocol):
-    """Built from its settings, and from `shape`, that of an example in model space, if it takes that.
+    """Built from its settings, and from the `modality` and an example's `shape` in model space if it takes those.
 
     If it is an nn.Module, its parameters are optimised and stored beside the network's.
     """
@@ -56,6 +56,7 @@ class Objective(Protocol):
     two_times: bool = False  # whether its network also takes cond["span"]
     passes: int = 1  # of a network, whose activations its losses hold at once
     lr_factor: float = 1.0  # the learning rate of its own weights, over the network's
+    made_for: str | None = None  # the only data that it can train on, as in "dataset=sequences"
     replayable: bool = False  # whether a CUDA graph can hold its losses
 
     def losses(self, batch: Batch, flows: Flows) -> dict[str, Tensor]:

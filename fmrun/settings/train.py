@@ -27,12 +27,12 @@ class TrainSettings(Optimization):
 
     takes = ("resume", "then")
 
-    # These two come before the dataset, whose YAML file may override them.
+    # These three come before the dataset, whose YAML file may override them.
     architecture: Annotated[Options, Group("architecture", "mlp")]
     time: Annotated[Options, Group("time", "auto")]
+    objective: Annotated[Options, Group("objective", "flow_matching")]
     dataset: Annotated[Data, Group("dataset", "moons")]
     source: Annotated[Data, Group("source", "gaussian")]
-    objective: Annotated[Options, Group("objective", "flow_matching")]
     interpolant: Annotated[Options, Group("interpolant", "linear")]
     coupling: Annotated[Options, Group("coupling", "independent")]
     target: Annotated[TargetOption, Group("target", "velocity")]

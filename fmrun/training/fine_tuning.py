@@ -17,6 +17,7 @@ from fmrun.nets.conditioner import Conditioner, SpanEmbedding
 from fmrun.nets.frozen import Frozen, adapter_weights, base_weights, frozen_weights, merged_weights
 from fmrun.options import Options, defaults, values_of
 from fmrun.settings.train import TargetOption, TrainSettings
+from fmrun.training.demands import made_for
 
 MAY_CHANGE = {"dropout", "checkpointing"}  # of an architecture's settings
 
@@ -45,6 +46,9 @@ def inherited(settings: TrainSettings, parent: Model, typed: Collection[str]) ->
         "precondition": spec.variances is not None,
         "blend": spec.blend,
     }
+    if made_for(spec.objective):  # its network's outputs mean nothing to another
+        fixed["objective"] = spec.objective
+    require("objective" in fixed or not made_for(settings.objective), "init= was trained on another kind of data.")
     for key, value in fixed.items():
         is_typed = any(name.partition(".")[0] == key for name in typed)
         require(not is_typed or getattr(settings, key) == value, f"init= brings its own {key}. Leave that out.")

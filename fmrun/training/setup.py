@@ -20,6 +20,7 @@ from fmrun.model.spec import Spec
 from fmrun.options import Options, build, resolve
 from fmrun.settings.train import TrainSettings
 from fmrun.training.coupling_size import with_effective_coupling
+from fmrun.training.demands import require_suited, with_needs
 from fmrun.training.fine_tuning import take_weights, with_adapters
 from fmrun.training.preparation import Prepared, fitted, prepare_ends
 from fmrun.training.recipe import fill_settings
@@ -41,7 +42,8 @@ def set_up(
     `earlier` is the spec of a run that is being continued, and `parent` the model that init= names.
     """
     needs = build("condition", settings.condition).needs
-    for demands in (Demands(f"condition={settings.condition['name']}", needs), *demands_of(settings.dataset)):
+    require_suited(settings, of_data := demands_of(settings.dataset))
+    for demands in (Demands(f"condition={settings.condition['name']}", needs), *of_data):
         settings = with_needs(settings, demands)
     interpolant, coupling = build_interpolant(settings.interpolant), build("coupling", settings.coupling)
     paired = isinstance(coupling, Paired)
@@ -118,20 +120,6 @@ def set_up(
     chosen = {} if stream.coupling is coupling else {"batch_size": stream.coupling.batch_size}
     resolved = {"architecture": model.spec.architecture, "coupling": settings.coupling | chosen}
     return model, stream, settings.model_copy(update=resolved)
-
-
-def with_needs(settings: TrainSettings, demands: Demands) -> TrainSettings:
-    """With the settings that the condition or the data can't do without. Any that was chosen otherwise is refused."""
-    (choice, needs, reason), plain, groups = demands, settings.model_dump(), settings.groups()
-    for key, needed in needs.items():
-        is_group = key in groups
-        usual = groups[key].default if is_group else TrainSettings.model_fields[key].default
-        found = plain[key]["name"] if is_group else plain[key]
-        require(
-            found == usual or (needed is not None and plain[key] == needed),
-            f"{choice} can't be trained with {key}={str(found).lower()}{reason and ': '}{reason}. Leave that out.",
-        )
-    return settings.model_copy(update={key: needed for key, needed in needs.items() if needed is not None})
 
 
 def checked_before_loading(settings: TrainSettings, interpolant: Interpolant, gaussian: bool) -> TrainSettings:

@@ -25,6 +25,7 @@ PLAIN = {"dataset": "folder", "source": "gaussian", "codec": "dataset", "conditi
 PLAIN |= {"interpolant": "linear", "coupling": "independent", "target": "velocity", "time": "uniform", "solver": "auto"}
 GROUPS = list(PLAIN)
 CHOICES = {group: sorted(path.stem for path in (CONF / group).glob("*.yaml")) for group in GROUPS}
+CHOICES["source"].remove("sequences")  # characters can't be a source, so no pair with it would work
 
 # The data as the fixture `small` makes it.
 POINTS = {"moons", "gaussians8", "checkerboard", "scurve", "gmm", "array", "table"}
@@ -43,6 +44,10 @@ def due_refusals(choices):
     independent_noise = source == "gaussian" and choices["coupling"] == "independent"
     noisy_path = choices["interpolant"] in ("bridge", "custom")
     snapshots = condition == "snapshots"
+    if dataset == "sequences":
+        usual = PLAIN | {"dataset": dataset, "architecture": network, "time": choices["time"]}
+        suits = choices in (usual, usual | {"condition": "class"}) and network != "diffusers"
+        return [] if suits else ["dataset=sequences", "sampled by jumps", "can't be trained with"]
     rules = {
         "coupling=paired needs": choices["coupling"] == "paired" and source == "gaussian",
         "Pairs need as many": choices["coupling"] == "paired"
@@ -78,12 +83,14 @@ def small(tmp_path_factory, pictures, tiny_text_encoder, tiny_autoencoder):
     write_cifar_files(folder)
     np.savez(folder / "x.npz", x=values, y=np.arange(30) % 2, c=values[:, :1])
     (folder / "x.csv").write_text("a,b,label\n" + "".join(f"{a},{b},{a > 0}\n" for a, b in values))
+    (folder / "x.txt").write_text("".join(f"{i**5}\t{i % 2}\n" for i in range(30)))
     data = {name: {"size": 30} for name in ("moons", "gaussians8", "checkerboard", "scurve", "gmm")}
     data |= {name: {"path": str(folder)} for name in ("mnist", "fashion_mnist", "cifar10")}
     data |= {
         "folder": {"path": str(pictures)},
         "array": {"path": f"{folder}/x.npz"},
         "table": {"path": f"{folder}/x.csv"},
+        "sequences": {"path": f"{folder}/x.txt"},
     }
     transformer = {"width": 8, "depth": 1, "heads": 1}
     return {
@@ -110,6 +117,7 @@ def attempt(base, small, choices):
         file = CONF / ("source" if group == "dataset" else group) / f"{name}.yaml"
         options[group] = yaml.safe_load(file.read_text()) | small.get(group, {}).get(name, {})
     solver = options.pop("solver")
+    options |= {"objective": {"name": "discrete"}} if choices["dataset"] == "sequences" else {}
     job = Job.of("train", base | options)
     try:
         model, stream, _ = set_up(job.settings, World(torch.device("cpu")), None)
