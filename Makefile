@@ -65,7 +65,7 @@ peers: $(if $(FMRUN_PEERS_PYTHON),,.venv/peers/.installed)
 
 gpu-check: .venv/.installed-dev
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
-	FMRUN_TEST_GPU=1 $(BIN)/pytest -n 3 tests/test_gpu.py
+	FMRUN_TEST_GPU=1 $(BIN)/pytest -n 4 tests/test_gpu.py tests/runs/test_sd3.py tests/runs/test_lora.py
 	$(BIN)/python -m benchmarks.training cifar dit-b
 	$(BIN)/python -m benchmarks.ranks host
 

@@ -117,6 +117,7 @@ def test_one_step_draws_what_is_asked(fmrun, pictures, words):
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two GPUs")
-def test_two_gpus_train_as_one_does(fmrun):
-    one, two = (stored(fmrun("train", "coupling=ot", "steps=20", f"devices={n}"))["ema"] for n in (1, 2))
+@pytest.mark.parametrize("words", ["coupling=ot", "dataset=digits architecture=dit shard=true precision=float32"])
+def test_two_gpus_train_as_one_does(fmrun, words):
+    one, two = (stored(fmrun("train", *words.split(), "steps=20", f"devices={n}"))["ema"] for n in (1, 2))
     torch.testing.assert_close(one, two, atol=1e-3, rtol=0)

@@ -97,3 +97,8 @@ def test_a_run_needs_nothing_outside_its_folder(fmrun, refused, monkeypatch, par
 def test_it_needs_a_trained_transformer(fmrun, refused):
     assert "Name that with init=RUN" in refused("train", "lora=2")
     assert "lora= needs a transformer" in refused(*adapting(fmrun("train", *TINY)))
+
+
+def test_adapters_end_the_same_when_sharded(fmrun, parent):
+    words = adapting(parent, "steps=3", "precision=float32", "accelerator=cpu")
+    assert_same_state(fmrun(*words), fmrun(*words, "devices=2", "shard=true"), tolerance=2e-4)
