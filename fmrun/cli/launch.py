@@ -50,6 +50,8 @@ def launch(job: Job) -> float | None:
             signal.raise_signal(signal.SIGUSR2)  # the work is saved, so submitit's handler may now requeue it
         if not job.sweep and (job.out / CONFIG).exists():
             stop.add_note(f"To continue: {job.continuation()}")
+        elif not job.sweep:
+            stop.add_note("To continue, repeat the command.")
         raise
 
 
