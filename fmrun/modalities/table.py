@@ -25,6 +25,8 @@ from fmrun.modalities.modality import Drawn, Effort, Modality, TrainingEncoder
 from fmrun.modalities.scaled_table import ScaledTable
 from fmrun.plots.tables import draw_table
 
+MANY_ROWS = 25_000
+
 
 class Table(ScaledTable):
     architecture, has_empty_values = "resnet", True
@@ -102,12 +104,16 @@ class Table(ScaledTable):
 
     def defaults(self, data: Dataset, effort: Effort) -> dict[str, Any]:
         """About 50 passes, and fewer from 40,000 rows on. With many more, a small table is memorised."""
-        root = math.sqrt(len(data.train))
+        rows, coordinates = len(data.train), len(self.coding.slot_of_coordinate)
+        root = math.sqrt(rows)
         budget = {"steps": min(round(20 * root), 20_000), "batch_size": min(2 ** round(math.log2(2.5 * root)), 512)}
         time = {"name": "late"} | options.defaults("time", "late")
+        if rows < MANY_ROWS:
+            # The more coordinates, the easier a row is to tell from the others, and to learn by heart.
+            return budget | {"time": time, "weight_decay": round(min(1, max(0.01, 25 * coordinates**2 / rows)), 2)}
         # Waves and later times resolve tight relations between numbers. It takes many rows to learn those, and with
         # few, later times cost the coarse structure. Waves also widen the input.
-        if len(data.train) >= 25_000 and len(self.coding.slot_of_coordinate) <= 64:
+        if coordinates <= 64:
             return budget | {"architecture": {"octaves": 5}, "time": time | {"mean": 1.0}}
         return budget | {"time": time}
 

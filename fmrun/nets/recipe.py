@@ -14,6 +14,7 @@ class Recipe:
     optimizer: str = "muon"
     muon_lr: float = 5e-3
     adamw_lr: float = 2e-3
+    weight_decay: float = 0.01
     teacher_nfe: int = 8  # per pair, when it is reflowed
     bfloat16: bool = True  # whether that makes it much faster
     dense: bool = False  # whether a weight is used once per example, and not at every position of a grid

@@ -55,7 +55,7 @@ class Optimization(Computing):
     penalty: Penalty = setting("squared", "squared, or huber: the error's norm and not its square")
     optimizer: Literal["muon", "adamw"] | None = setting(None, "muon or adamw")
     lr: PositiveFloat | None = setting(None, "the peak learning rate")
-    weight_decay: Share = setting(0.01, "on hidden matrices")
+    weight_decay: Share | None = setting(None, "on hidden matrices; null is 0.01, or more for a short, wide table")
     warmup: Share = setting(0.03, "the share of the budget over which the learning rate rises")
     decay: Share = setting(0.7, "the share over which it falls to zero")
     clip: PositiveFloat = setting(1.0, "gradient clipping: the largest norm")

@@ -39,6 +39,8 @@ def inherited(settings: TrainSettings, parent: Model, typed: Collection[str]) ->
         needed = parent.modality.reader_options(parent.modality.own_shape(spec.shape, parent.device))
         dataset = inherit(dataset, [key.removeprefix("dataset.") for key in typed], None, needed)
     update: dict[str, Any] = {"dataset": dataset, "architecture": architecture(settings, spec.architecture, typed)}
+    if settings.weight_decay is None:  # a small table's usual one would soon erase the parent
+        update["weight_decay"] = parent.recipe.weight_decay
 
     fixed = {
         "interpolant": spec.interpolant,

@@ -39,7 +39,7 @@ def hidden_matrices(network: nn.Module) -> list[nn.Parameter]:
 
 def make_optimizers(module: nn.Module, settings: Optimization, world: World) -> list[Optimizer]:
     """Muon or AdamW for the hidden matrices, and AdamW without weight decay for the rest."""
-    assert settings.lr
+    assert settings.lr and settings.weight_decay is not None
     if not any(True for _ in module.parameters()):
         return []
     hidden = hidden_matrices(module)

@@ -34,7 +34,7 @@ def fill_settings(
     recipe, passes = model.recipe, passes or getattr(model.objective, "passes", 1)
     steps = None if settings.minutes else settings.steps or recipe.steps
     settings = settings.model_copy(update={"steps": steps})
-    settings = settings.filled({"batch_size": recipe.batch_size})
+    settings = settings.filled({"batch_size": recipe.batch_size, "weight_decay": recipe.weight_decay})
     batch_size = settings.batch_size
     assert batch_size
     require(
