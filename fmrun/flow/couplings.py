@@ -17,6 +17,8 @@ LARGEST_BATCH = 16_384
 # Swapping between typical conditions costs this many deviations of the cost, far more than any swap gains.
 CONDITION_PENALTY = 10.0
 
+Costs = Callable[[Tensor, Tensor], Tensor]  # from each row of x0 to each of x1, less a constant per row and per column
+
 
 class Coupling(Protocol):
     @property
@@ -56,12 +58,14 @@ class ExactTransport(Transport):
     """Minibatch OT (Tong et al., arXiv 2302.00482), as a permutation that keeps every example."""
 
     batch_size: int | None = None
+    costs: Costs = centred_costs
 
     def __post_init__(self) -> None:
         check_batch_size(self.batch_size)
 
     def rows(self, x0: Tensor, x1: Tensor, cond: Cond, generator: torch.Generator | None = None) -> Tensor:
-        return match(x0, x1, cond, lambda cost, spread: assignment(cost, sharpness(len(cost), x0[0].numel())))
+        size = x0[0].numel()
+        return match(x0, x1, cond, self.costs, lambda cost, spread: assignment(cost, sharpness(len(cost), size)))
 
 
 @dataclass(frozen=True)
@@ -71,6 +75,7 @@ class Sinkhorn(Transport):
     regularization: float = default("coupling", "sinkhorn", "regularization")
     absolute: bool = default("coupling", "sinkhorn", "absolute")
     batch_size: int | None = None
+    costs: Costs = centred_costs
 
     def __post_init__(self) -> None:
         require(self.regularization > 0, f"coupling.regularization={self.regularization} must be positive.")
@@ -81,7 +86,7 @@ class Sinkhorn(Transport):
             epsilon = self.regularization * (1 if self.absolute else spread or 1)
             return sample_plan(entropic_plan(cost, epsilon), generator)
 
-        return match(x0, x1, cond, draw)
+        return match(x0, x1, cond, self.costs, draw)
 
 
 def check_batch_size(size: int | None) -> None:
@@ -107,7 +112,7 @@ def sample_plan(plan: Tensor, generator: torch.Generator | None = None) -> Tenso
     return (cumulative < u * cumulative[:, -1:]).sum(1)
 
 
-def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], Tensor]) -> Tensor:
+def match(x0: Tensor, x1: Tensor, cond: Cond, costs: Costs, solve: Callable[[Tensor, float], Tensor]) -> Tensor:
     """Pair the rows without letting a condition keep to its own part of the source, since sampling uses all of it.
 
     Pairs never cross from one `label` to another. Between other conditions they pay a penalty (Cheng and Schwing,
@@ -121,7 +126,7 @@ def match(x0: Tensor, x1: Tensor, cond: Cond, solve: Callable[[Tensor, float], T
         sources = x0[rows]
         if len(sources) == 1:
             return sources.new_zeros(1, dtype=torch.long)
-        cost = centred_costs(sources, x1[rows])
+        cost = costs(sources, x1[rows])
         spread = float(cost[:64].std())
         if position is not None:
             cost += CONDITION_PENALTY * spread * relative_distances(position[rows])
