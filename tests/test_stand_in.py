@@ -72,6 +72,17 @@ def test_other_steps_never_wait(fmrun, words):
     assert stored(fmrun("train", "dataset=digits", *small, *words.split()))["training"]["step"] == 2
 
 
+def test_steps_on_the_sphere_never_wait(fmrun, tmp_path):
+    np.savetxt(
+        tmp_path / "places.csv", np.arange(60).reshape(30, 2) + 0.5, delimiter=",", header="lat,lon", comments=""
+    )
+    words = ["dataset=table", "dataset.path=places.csv", "dataset.space=sphere", "coupling=ot", "architecture.width=8"]
+    run = fmrun("train", *words, "steps=3", "batch_size=8")
+    assert np.isfinite(
+        np.loadtxt(fmrun("likelihood", f"ckpt={run}", "data=places.csv") / "likelihood.csv", skiprows=1)
+    ).all()
+
+
 def test_a_graph_trains_as_plain_steps_do(fmrun, monkeypatch):
     words, replay, replays = [*POINTS, "steps=6", "optimizer=muon", "architecture.dropout=0.1"], Graph.replay, []
     monkeypatch.setattr(Graph, "replay", lambda graph: replays.append(replay(graph)))

@@ -9,3 +9,7 @@ types: null  # overrules how columns are read, as {zip:category,id:whole,notes:i
 separator: null  # null detects comma, semicolon, tab, bar or space
 decimal: null  # point or comma; null detects it, but then allows no thousands separators
 header: null  # the row of column names, counting from 1, or 0 for none; null detects it
+space: null  # sphere for a latitude and a longitude, or torus for angles
+angles: null  # with space, degrees or radians; null detects it, where the values leave no doubt
+given: null  # with space, the columns that are read beside the angles; training sets it to condition.columns
+smoothing: null  # with space, scales the noise that keeps a long run from memorising its points; 0 is none

@@ -46,7 +46,7 @@ class Distill(Stage):
     def __init__(self, settings: DistillSettings, context: Context) -> None:
         self.world, self.first = context.world, context.given
         teacher = self.first
-        teacher.require_flow("distill")
+        teacher.require_flat_flow("distill")
         settings, self.reasons = with_method(settings, teacher)
         guides = Guides(settings, context)
         self.input, self.teacher, guide = guides.with_input(teacher.id), teacher.id, guides.of(teacher)

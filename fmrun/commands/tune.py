@@ -34,7 +34,7 @@ class Tune(Stage):
     def __init__(self, settings: TuneSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
         self.outcome = self.model = model = context.given
-        model.require_flow("tune")
+        model.require_flat_flow("tune")
         self.guides, seed = Guides(settings, context), derive(settings.seed, Purpose.TUNING)
         self.input, self.search = self.guides.with_input(model.id), None
         if settings.autoguidance == "auto":

@@ -34,6 +34,7 @@ class Columns(Condition):
 
     def __post_init__(self) -> None:
         self.needs_request = self.singles_out = bool(self.columns)
+        self.given_columns = [self.columns] if isinstance(self.columns, str) else self.columns or []
 
     @property
     def table(self) -> Table:
@@ -44,7 +45,7 @@ class Columns(Condition):
     def named(self) -> np.ndarray:
         """For each column, whether it is named."""
         known = [name.casefold() for name in self.table.codec.columns]
-        names = [self.columns] if isinstance(self.columns, str) else self.columns or []
+        names = self.given_columns or []
         unknown = [name for name in names if name.casefold() not in known]
         require(not unknown, f"The table has no column {listed(unknown)}. It has {listed(self.table.codec.columns)}.")
         named = np.isin(known, [name.casefold() for name in names])
@@ -63,10 +64,10 @@ class Columns(Condition):
         return {"vector_width": int(self.named_coordinates.sum()) or any_subset}
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
-        if not self.named.any():
+        drawn = [index for index in self.table.coding.ranks if not self.named[index]]
+        if not (self.named.any() and drawn):
             return {}
         x = data.x[data.shuffled()[:100_000]]
-        drawn = [index for index in self.table.coding.ranks if not self.named[index]]
         x = x[~np.isnan(x[:, drawn]).any(1)]
         intervals = torch.from_numpy(self.table.coding.intervals(x))
         encoded = self.table.coding.draw(intervals, torch.rand(intervals[:, 0].shape, generator=torch.Generator()))
@@ -127,7 +128,7 @@ class Columns(Condition):
     def values(self, x: np.ndarray, masks: Any, varying_over: int = 0) -> Values:
         """`masks(keys)` says for each cell whether it is given, and whether it is known to be empty or filled."""
         coding = self.table.coding
-        slots, empty, flags = coding.middles(x), np.isnan(x), len(coding.ranks) + len(coding.levels)
+        slots, empty, flags = coding.middles(x), np.isnan(x), len(coding.column_of_slot) - len(coding.incomplete)
         for slot, ranks in enumerate(coding.ranks.values()):  # beyond the training rows, the network knows nothing
             slots[:, slot].clamp_(ranks.z[0], ranks.z[-1])
         regression = self.regression and Regression(self.regression)
@@ -153,14 +154,12 @@ class Columns(Condition):
         coding = self.table.coding
         drawn = ~given[:, coding.slot_of_coordinate]
         offset, scale = coding.expand(slots).masked_fill_(drawn, 0), drawn.float()
-        if not self.named.any():
-            return {"vector": torch.cat([offset, given], 1), "offset": offset, "scale": scale}
-        vector, numbers = offset[:, self.named_coordinates], len(coding.ranks)
+        vector = offset[:, self.named_coordinates] if self.named.any() else torch.cat([offset, given], 1)
         if regression:
-            guess, spread = regression(vector)
+            (guess, spread), numbers = regression(vector), len(coding.ranks)
             offset[:, :numbers] += guess * drawn[:, :numbers]
             scale[:, :numbers] *= spread
-        return {"vector": vector, "offset": offset, "scale": scale}
+        return {"vector": vector, "offset": offset[:, coding.modelled], "scale": scale[:, coding.modelled]}
 
     def position(self, cond: Cond) -> Tensor:
         return cond["vector"]

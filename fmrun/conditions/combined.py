@@ -31,6 +31,7 @@ class Combined(Condition):
         require(not alone, f"condition={', '.join(alone)} can't be combined with another.")
         self.has_truth = any(part.has_truth for part in parts)
         self.why_no_density = next((part.why_no_density for part in parts if part.why_no_density), None)
+        self.given_columns = next((part.given_columns for part in parts if part.given_columns is not None), None)
         self.dropout = max(part.dropout for part in parts)
         self.accepts = tuple(field for part in parts for field in part.accepts)
         self.needs_request = any(part.needs_request for part in parts)

@@ -114,6 +114,7 @@ class Condition(Protocol):
     is_posterior: bool = False  # whether `eval` checks its calibration
     has_truth: bool = False  # whether a sample is an attempt at its example, with which previews and `eval` compare it
     why_no_density: str | None = None  # if `likelihood` is to be refused
+    given_columns: list[str] | None = None  # of a table, which its reader must keep; empty for any subset
 
     @property
     def needs(self) -> dict[str, Any]:

@@ -3,8 +3,10 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 from fmrun.data.assembly import assemble, check_holdout, split
 from fmrun.data.dataset import Dataset
@@ -14,8 +16,10 @@ from fmrun.data.tables.footer import without_footer
 from fmrun.data.tables.kinds import TYPES, Reading, number_convention, types_setting
 from fmrun.data.tables.labels import is_measurement, names_single_rows, read_labels
 from fmrun.data.tables.notice import describe
+from fmrun.data.tables.placing import in_space
 from fmrun.data.tables.released import read_numbers
 from fmrun.data.tables.schema import Column, Schema
+from fmrun.data.tables.spaces import Name, Unit
 from fmrun.errors import UserError, require
 
 
@@ -31,16 +35,30 @@ def read_table(
     rules: int = 2,
     types: Mapping[str, str] | Sequence[str] | None = None,
     announce: bool = False,
+    space: Name | None = None,
+    angles: Unit | None = None,
+    given: Sequence[str] | None = None,
+    smoothing: Annotated[float, Field(ge=0, le=10)] | None = None,
 ) -> Dataset:
     """`types` maps names to types, or lists them as NAME:TYPE. `announce` says on stderr how each column was read."""
     check_holdout(holdout)
     require(decimal in (None, "point", "comma"), f"Use dataset.decimal=point or comma, not {decimal!r}.")
+    require(
+        space or (angles is None and smoothing is None),
+        "dataset.angles and dataset.smoothing need dataset.space=sphere or torus.",
+    )
+    require(
+        not (space == "sphere" and given is not None and not given),
+        "A point on the sphere is drawn whole. Name the other columns that are given, as in condition.columns=[depth].",
+    )
     file = Path(str(path)).expanduser()
     columns = [columns] if isinstance(columns, str) else columns
     cells = read_cells(file, separator, header, columns or (), rules)
     cells = without_footer(cells) if rules > 1 else cells
     types = _find_types(cells, types or {})
     named = [_find(cells, name) for name in columns or ()]
+    beside = [_find(cells, name) for name in given or ()] if space else []
+    named += [index for index in beside if named and index not in named]
     label_index = _find_label(
         cells, label, [*named, *(_find(cells, name) for name in types)] if rules > 1 else (), rules
     )
@@ -59,6 +77,11 @@ def read_table(
         x = read_numbers(file, cells, chosen, decimal)
     else:
         x, schema, reasons = _read_columns(file, cells, chosen, types, decimal, insist=columns is not None)
+        if space:
+            x = x[~np.isnan(x).all(1)] if labels is None else x
+            kept = [cells.names[index] for index in beside]
+            x, schema, unused = in_space(x, schema, space, angles, smoothing, kept, columns is not None, f"'{file}'")
+            reasons |= dict.fromkeys(unused, f"not on the {space}")
         names = list(schema.names)
         if len(names) == sum(map(bool, cells.names)) and (empty := np.isnan(x).all(1)).any():
             x = x[~empty]  # NA,NA is passed over as an empty row is

@@ -222,7 +222,7 @@ class Evaluation(Stage):
         points, finished = self.curve(model), FinishedRows(out, world)
         rows = self.measure(model, points, finished)
         geometry: dict[str, float] = {}
-        if settings.geometry and not model.objective.why_no_flow:
+        if settings.geometry and not model.why_not_flat:
             pipeline, count = self.pipeline(model, points[0].guide), min(self.n, path_count(self.example_shape))
             geometry = world.once(lambda: measure_geometry(model, pipeline, count)) | {"guidance": settings.guidance[0]}
         unknown_split = (self.scorer or settings.likelihood) and not knows_split(model)

@@ -13,7 +13,9 @@ from fmrun.data.array import as_floats
 from fmrun.data.codecs import Codec, restore_codec
 from fmrun.data.dataset import Dataset
 from fmrun.errors import UserError, require
+from fmrun.flow.couplings import Costs
 from fmrun.flow.flow import Cond, Flow
+from fmrun.flow.transport import centred_costs
 from fmrun.metrics.scoring import Scoring, standardised
 from fmrun.metrics.suites import ArraySuite
 from fmrun.modalities.augmentation import LabelledMoves
@@ -77,6 +79,7 @@ class Modality(Protocol):
     autoguidance: float = 1.0  # the best known weight, until `fmrun tune` finds one
     keeps_its_scaling: bool = False  # when fine-tuned, which only a scaling that holds any example can
     remark: str = ""  # for whoever has trained on such data
+    costs: Costs = staticmethod(centred_costs)  # which OT minimises
     codec_state: dict[str, Any]
 
     def __init__(self, codec: dict[str, Any] | None = None) -> None:

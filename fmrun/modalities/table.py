@@ -43,7 +43,7 @@ class Table(ScaledTable):
 
     @staticmethod
     def suits(data: Dataset) -> bool:
-        return data.schema is not None
+        return bool(data.schema and not data.schema.space)
 
     @cached_property
     def schema(self) -> Schema:

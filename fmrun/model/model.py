@@ -347,7 +347,16 @@ class Model:
     @property
     def is_plain_flow(self) -> bool:
         """Whether it is sampled by integrating its velocity, so that the choice of solver matters."""
-        return not (self.objective.why_no_flow or getattr(self.objective, "two_times", False))
+        return not (self.why_not_flat or getattr(self.objective, "two_times", False))
+
+    @property
+    def why_not_flat(self) -> str | None:
+        """None for a flow in a vector space."""
+        return self.objective.why_no_flow or getattr(self.objective, "why_not_flat", None)
+
+    def require_flat_flow(self, use: str) -> None:
+        self.require_flow(use)
+        require(self.why_not_flat is None, f"{use} needs points that can be added, and {self.why_not_flat}")
 
     def require_flow(self, use: str) -> None:
         require(self.objective.why_no_flow is None, f"{use} needs a flow, and {self.objective.why_no_flow}")

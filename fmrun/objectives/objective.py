@@ -53,6 +53,7 @@ class Objective(Protocol):
 
     nfe: int | None  # the only NFE that its models support, if there is just one
     why_no_flow: str | None  # None if they have a velocity field, which inverting, likelihood and reflow need
+    why_not_flat: str | None = None  # None if their points can be added, as fitted solvers and students do
     two_times: bool = False  # whether its network also takes cond["span"]
     passes: int = 1  # of a network, whose activations its losses hold at once
     lr_factor: float = 1.0  # the learning rate of its own weights, over the network's

@@ -13,6 +13,7 @@ from fmrun.plots.saving import frame_times, save_animation, save_picture
 
 if TYPE_CHECKING:  # matplotlib is slow to import
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_POINTS, MOST_PATHS, MOST_CLASSES = 4000, 120, 10
 LONGEST_NAME = 30
@@ -51,7 +52,6 @@ def scatter(
     data: np.ndarray | None,
     paths: np.ndarray | None,
 ) -> Image.Image:
-    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
     clouds = {"samples": _plane(x)} if data is None else {"data": _plane(data), "samples": _plane(x)}
@@ -63,9 +63,9 @@ def scatter(
     dot = {"s": min(20, max(4, 4000 / len(x))), "linewidths": 0, "alpha": 0.7}
     if data is not None:
         panels["data"].scatter(*clouds["data"].T, c=DARK_GREY, **dot)
-    _draw_classes(panels["samples"], clouds["samples"], captions, dot)
+    draw_classes(panels["samples"], clouds["samples"], captions, dot)
     if paths is not None:
-        _draw_trajectories(panels["trajectories"], paths)
+        draw_trajectories(panels["trajectories"], paths)
     outside = _frame_together(panels, clouds)
 
     short = abbreviations(axis_names[:2], LONGEST_NAME)
@@ -77,6 +77,12 @@ def scatter(
         panel.locator_params(nbins=5)
         for axis, name in zip((panel.xaxis, panel.yaxis), axis_names, strict=False):
             set_text(axis.label, short[name])
+    return rendered(figure)
+
+
+def rendered(figure: "Figure") -> Image.Image:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
@@ -89,7 +95,7 @@ def _plane(x: np.ndarray) -> np.ndarray:
     return x if x.shape[1] == 2 else np.column_stack([x, np.random.default_rng(0).random(len(x))])
 
 
-def _draw_classes(panel: "Axes", points: np.ndarray, captions: Sequence[str], dot: dict) -> None:
+def draw_classes(panel: "Axes", points: np.ndarray, captions: Sequence[str], dot: dict) -> None:
     captions = captions[: len(points)]
     if not 1 < len(set(captions)) <= MOST_CLASSES:
         panel.scatter(points[:, 0], points[:, 1], c=BLUE, **dot)
@@ -101,7 +107,7 @@ def _draw_classes(panel: "Axes", points: np.ndarray, captions: Sequence[str], do
     add_legend(panel, entries, fontsize=8, markerscale=2, loc="upper right")
 
 
-def _draw_trajectories(panel: "Axes", paths: np.ndarray) -> None:
+def draw_trajectories(panel: "Axes", paths: np.ndarray) -> None:
     from matplotlib.collections import LineCollection
 
     lines = np.stack([_plane(state[:MOST_PATHS]) for state in paths], 1)

@@ -1,6 +1,7 @@
 """Settings that a condition, an objective or a kind of data rules out, which is known before the data is read."""
 
 from fmrun.errors import require
+from fmrun.modalities.choice import demands_of
 from fmrun.modalities.modality import Demands
 from fmrun.options import Options, resolve
 from fmrun.settings.train import TrainSettings
@@ -23,7 +24,9 @@ def with_needs(settings: TrainSettings, demands: Demands) -> TrainSettings:
 def require_suited(settings: TrainSettings, of_data: list[Demands]) -> None:
     """The objective and other built-in choices must be ones for this data. A user's own parts are taken on trust."""
     data = made_for(settings.objective)
-    require(data in (None, *(each.choice for each in of_data)), f"objective={settings.objective['name']} needs {data}.")
+    is_there = data is None or any(each.choice.startswith(data) for each in of_data)
+    require(is_there, f"objective={settings.objective['name']} needs {data}.")
+    require(not demands_of(settings.source), "source= can't be on a sphere or a torus, nor hold sequences.")
     for demands in of_data:
         for group, suited in demands.only.items():
             options = getattr(settings, group)

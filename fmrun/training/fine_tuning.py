@@ -8,6 +8,7 @@ import torch
 from torch import nn
 
 from fmrun.errors import require
+from fmrun.modalities.choice import demands_of
 from fmrun.model.checkpoint import Weights
 from fmrun.model.data import inherit
 from fmrun.model.frozen import id_of
@@ -50,7 +51,8 @@ def inherited(settings: TrainSettings, parent: Model, typed: Collection[str]) ->
     }
     if made_for(spec.objective):  # its network's outputs mean nothing to another
         fixed["objective"] = spec.objective
-    require("objective" in fixed or not made_for(settings.objective), "init= was trained on another kind of data.")
+    is_special = made_for(settings.objective) or demands_of(dataset)
+    require("objective" in fixed or not is_special, "init= was trained on another kind of data.")
     for key, value in fixed.items():
         is_typed = any(name.partition(".")[0] == key for name in typed)
         require(not is_typed or getattr(settings, key) == value, f"init= brings its own {key}. Leave that out.")

@@ -102,11 +102,14 @@ def keeps_scaling(parent: Options, data: Dataset) -> bool:
 def reader_options(options: Options, settings: TrainSettings, earlier: Options | None) -> Options:
     """A table's `label` and `columns`, where they are null, are as they were when the run began."""
     still_open = [key for key in ("label", "columns") if options.get(key, "") is None]
+    condition = build("condition", settings.condition)
+    if options.get("space"):  # only columns that are given may stand beside the angles
+        options = options | {"given": condition.given_columns}
     if earlier:
         return options | {key: earlier["dataset"].get(key) for key in still_open}
     # A column called `label` is modelled as any other, unless a source or another codec may have no place for it.
     usual = settings.source["name"] == "gaussian" and settings.codec["name"] == "dataset"
-    has_classes = "label" in build("condition", settings.condition).accepts
+    has_classes = "label" in condition.accepts
     return options | {"label": False} if "label" in still_open and usual and not has_classes else options
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from fmrun.errors import adding_hint, require
-from fmrun.flow.couplings import Independent, Paired
+from fmrun.flow.couplings import ExactTransport, Independent, Paired, Sinkhorn
 from fmrun.flow.flow import Flow
 from fmrun.flow.interpolants import Interpolant
 from fmrun.flow.residuals import to_residual
@@ -31,6 +31,7 @@ INHERITED_CONDITION = "init= has that condition, and condition=none drops it."
 BYTES_TO_BUILD = 8  # a parameter and its EMA, which are whole until they are sharded
 NEEDED_CODEC = "(condition={} chooses the codec.)"
 ROWS_FOR_SPREAD = 128
+FOLLOW_SIZE = ("width", "depth", "blocks")
 PLAIN: dict[str, Any] = {"augment": 0.0, "blend": False, "time": {"name": "uniform"}}
 
 
@@ -56,6 +57,8 @@ def set_up(
     with adding_hint(NEEDED_CODEC.format(settings.condition["name"]) if "codec" in needs else ""):
         target, source = prepare_ends(settings, world, earlier, parent.spec if parent else None, paired)
     settings = with_defaults(settings, target, world, earlier)
+    if isinstance(coupling, ExactTransport | Sinkhorn):
+        coupling = replace(coupling, costs=target.modality.costs)
     require(not settings.blend or target.sample.ndim > 2, "blend=true needs pictures, signals or clips. Leave it out.")
     moves = target.modality.labelled_augmentation(settings.augment) if settings.augment else None
 
@@ -144,7 +147,8 @@ def with_defaults(settings: TrainSettings, target: Prepared, world: World, earli
         effort = Effort(*budget, world.device.type, world.size, shape, sized=architecture.get("size") is not None)
         defaults |= {} if earlier and earlier.defaults == 1 else target.modality.defaults(target.data, effort)
         sizes = {"size": "tiny"} | defaults.pop("architecture", {})
-        still_open = {} if effort.sized else {key: sizes[key] for key in sizes if architecture.get(key) is None}
+        taken = FOLLOW_SIZE if effort.sized else ()
+        still_open = {key: sizes[key] for key in sizes if architecture.get(key) is None and key not in taken}
         architecture = architecture | still_open | {"name": usual}
     time = defaults["time"] if settings.time["name"] == "auto" else settings.time
     return settings.filled(defaults).model_copy(update={"architecture": architecture, "time": time})

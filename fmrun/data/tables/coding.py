@@ -33,6 +33,8 @@ class Coding:
     def fit(cls, schema: Schema, x: np.ndarray, rows: np.ndarray) -> Self:
         ranks, levels, incomplete = {}, {}, []
         for index, column in enumerate(schema.columns):
+            if schema.space and index in schema.space.places:
+                continue
             values = x[rows, index]
             filled = values[~np.isnan(values)]
             require(len(filled), f"The column {column.name!r} is empty in all the training rows. Leave it out.")
@@ -63,6 +65,11 @@ class Coding:
     def sizes(self) -> tuple[int, ...]:
         """Of the one-hot vectors."""
         return (*map(len, self.levels.values()), *[2] * len(self.incomplete))
+
+    @property
+    def modelled(self) -> slice:
+        """The coordinates that make up model space."""
+        return slice(None)
 
     @cached_property
     def column_of_slot(self) -> np.ndarray:

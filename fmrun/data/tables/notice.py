@@ -23,10 +23,11 @@ def describe(
     file: str, schema: Schema, x: np.ndarray, label: str | None, reasons: Mapping[str, str], types: Mapping[str, str]
 ) -> str:
     """`reasons` say why each column that was left out was."""
-    groups = {
-        heading: [_named(column) for column in schema.columns if column.kind == kind]
-        for kind, heading in HEADINGS.items()
-    }
+    space = schema.space
+    others = [column for place, column in enumerate(schema.columns) if not (space and place in space.places)]
+    groups = {f"on the {space.name}": [space.describe(schema.names)]} if space else {}
+    for kind, heading in HEADINGS.items():
+        groups[heading] = [_named(column) for column in others if column.kind == kind]
     groups["classes"] = [f"{label} (with dataset.label=false, a column like the others)"] if label else []
     groups["empty cells"] = [
         f"{column.name} ({count:,}{f' as {column.empty}' if column.empty else ''})"
@@ -42,6 +43,8 @@ def describe(
     lines = [f"  {heading}: {listed(names)}" for heading, names in groups.items() if names]
     example = types_setting({**types, schema.names[-1]: "ignore"})
     overrule = f"To overrule this, give types as in {example} ({', '.join(TYPES)})."
+    if space:
+        overrule = "To overrule this, set dataset.columns=[A,B], or dataset.angles=degrees or radians."
     return "\n".join([f"Read {len(x):,} rows of {file}:", *lines, overrule])
 
 

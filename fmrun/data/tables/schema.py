@@ -12,6 +12,7 @@ import numpy as np
 
 from fmrun.data.tables.cases import Cases
 from fmrun.data.tables.column import Column
+from fmrun.data.tables.spaces import Space
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,6 +27,7 @@ class Schema:
     columns: tuple[Column, ...]
     left_out: tuple[str, ...] = ()  # only their names, since checkpoints hold the schema
     decimal: str | None = None  # point or comma, if the table's numbers or the user said which
+    space: Space | None = None  # if its rows are points on a manifold
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -34,18 +36,23 @@ class Schema:
     def state(self) -> dict[str, Any]:
         """Plain JSON values, from which `restore` rebuilds the schema."""
         columns = [asdict(column) | {"categories": list(column.categories)} for column in self.columns]
-        return {"columns": columns, "left_out": list(self.left_out), "decimal": self.decimal}
+        space = {"space": self.space.state()} if self.space else {}
+        return {"columns": columns, "left_out": list(self.left_out), "decimal": self.decimal, **space}
 
     @classmethod
     def restore(cls, state: Mapping[str, Any]) -> Self:
         columns = (Column(**{**column, "categories": tuple(column["categories"])}) for column in state["columns"])
-        return cls(tuple(columns), tuple(state["left_out"]), state["decimal"])
+        space = Space.restore(state["space"]) if "space" in state else None
+        return cls(tuple(columns), tuple(state["left_out"]), state["decimal"], space)
 
     def read_cases(self, source: "Path | pd.DataFrame") -> Cases:
         """Rows with any of these columns, in any order and letter case. Nothing about them is guessed anew."""
         from fmrun.data.tables.matching import read_cases
 
-        return read_cases(source, self.columns, self.decimal)
+        cases = read_cases(source, self.columns, self.decimal)
+        if self.space:
+            self.space.check(cases.x, self.names, f"'{source}'" if isinstance(source, str | Path) else "the DataFrame")
+        return cases
 
     def write_csv(self, path: Path, batches: Iterable[tuple[np.ndarray, Extra, Cases | None]]) -> None:
         """Write batches of (x, extra, cases): the cases' other columns, then x with its given cells, then `extra`."""

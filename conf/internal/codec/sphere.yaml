@@ -1,0 +1,3 @@
+# Latitudes and longitudes.
+name: sphere
+_target_: fmrun.modalities.sphere.Sphere

@@ -1,0 +1,3 @@
+# Rows of angles.
+name: torus
+_target_: fmrun.modalities.torus.Torus
