@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md")])
+OWN_CODE = [ROOT / "docs/losses.md", ROOT / "docs/extending.md"]  # whose commands need the files that they show
 BRIEFLY = {
     "train": {"steps": 2, "batch_size": 4},
     "reflow": {"steps": 2, "batch_size": 4, "nfe": 2},

@@ -13,11 +13,11 @@ from fmrun.metrics import dinov2
 from fmrun.options import CONF
 from tests.clips import sliding, write_gif
 from tests.commands import settings_of
-from tests.manual import PAGES, ROOT, blocks, commands, reduced
+from tests.manual import OWN_CODE, PAGES, ROOT, blocks, commands, reduced
 from tests.pretrained import tiny_pipeline
 from tests.public import PICTURES, write_cifar_files
 
-LIBRARY, EXTENDING = ROOT / "docs/library.md", ROOT / "docs/extending.md"
+LIBRARY = ROOT / "docs/library.md"
 PICTURE_RUN = ["dataset=folder", "dataset.path=~/photos"]
 # What RUN stands for, by the first of these words in a command.
 RUNS = {
@@ -50,7 +50,7 @@ def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, t
         write_gif(Path(f"videos/{number}.gif"), sliding(16, start=number))
     Path("penguins.csv").write_text("mass,bill,species\n" + "".join(f"{a},{b},{a > 0}\n" for a, b in points))
     Path("gaps.csv").write_text("mass,bill\n0.5,\n,1\n")
-    Path("simulations.csv").write_text("theta,u,v\n" + "".join(f"{a},{b},{a * b}\n" for a, b in points))
+    Path("rows.csv").write_text("speed,angle,distance\n10,45,10.2\n")
     Path("cells.csv").write_text("day,size\n" + "".join(f"{i % 2 * 3},{a}\n" for i, a in enumerate(points[:, 0])))
     Path("quakes.csv").write_text("lat,lon,depth\n" + "".join(f"{9 * a},{9 * b},{a * b}\n" for a, b in points))
     Path("bonds.csv").write_text("phi,psi\n" + "".join(f"{a},{b}\n" for a, b in points))
@@ -60,12 +60,11 @@ def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, t
     Path("sketches").symlink_to(pictures)
     shutil.copy(pictures / "red/0.png", "photo.png")
     Image.fromarray(np.eye(8, 12, dtype=bool)).save("hole.png")
-    Path("observed.csv").write_text("u,v\n0.1,0.2\n")
 
 
 def carry_out(words):
     line = " ".join(words)
-    words = [word.replace("FILE_OR_FOLDER", "drawn.npy").replace("=DIR", "=outputs") for word in reduced(words)]
+    words = [word.replace("FILE_OR_FOLDER", "drawn.npy") for word in reduced(words)]
     words += ["dataset.path=cifar-10-batches-py"] * ("dataset=cifar10" in line)
     words += ["features=raw"] * ("samples=" in line)
     if "=RUN" in line:
@@ -77,8 +76,10 @@ def carry_out(words):
     assert run(words) == 0, line
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != EXTENDING and commands(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if p not in OWN_CODE and commands(p)], ids=lambda page: page.name)
 def test_commands_run(page, desk):
+    if page.name == "posteriors.md":
+        exec(blocks(page, "python")[0].replace("10_000", "30"), {})
     for words in commands(page):
         if "hydra/launcher=submitit_slurm" in words:  # needs a cluster
             assert settings_of(*(word for word in reduced(words) if word != "-m"))["seed"] == 2

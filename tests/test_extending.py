@@ -4,6 +4,7 @@ import csv
 import re
 import signal
 import sys
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -12,9 +13,8 @@ import torch
 import fmrun as library
 from fmrun.cli.main import run
 from tests.commands import TINY, assert_same_state, at_step, read_json, samples, stored
-from tests.manual import ROOT, blocks, commands, reduced
+from tests.manual import OWN_CODE, blocks, commands, reduced
 
-PAGE = ROOT / "docs/extending.md"
 OWN = ["--config-dir", "choices"]
 MORE = """
 import numpy as np, torch
@@ -58,7 +58,8 @@ class TopRow(Condition):
 def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
-    files = {block.splitlines()[0].removeprefix("# "): block for block in blocks(PAGE, "(?:python|yaml)")}
+    shown = [block for page in OWN_CODE for block in blocks(page, "(?:python|yaml)")]
+    files = {block.splitlines()[0].removeprefix("# "): block for block in shown}
     files["more.py"] = MORE
     for group, name in (("architecture", "Normalised"), ("architecture", "Volumes"), ("condition", "TopRow")):
         files[f"choices/{group}/{name.lower()}.yaml"] = f"name: {name.lower()}\n_target_: more.{name}\n"
@@ -72,12 +73,12 @@ def desk(tmp_path, monkeypatch):
 
 
 def test_the_pages_commands_run_and_so_does_what_they_suggest(refused, capsys, tmp_path):
-    for words in commands(PAGE):
+    for words in chain.from_iterable(map(commands, OWN_CODE)):
         assert run(reduced(words)) == 0, words
     suggested = re.search("Next: fmrun (.*)", capsys.readouterr().out)[1]
     assert run(suggested.split()) == 0
     assert "add trust=true" in refused("sample", "ckpt=power")
-    assert "add trust=true" in refused("train", "resume=weighted")
+    assert "add trust=true" in refused("train", "resume=power")
     (tmp_path / "choices/solver/euler.yaml").touch()
     assert "built-in option's name" in refused("train", *OWN)
 

@@ -1,4 +1,4 @@
-# A residual perceptron, for points and tables.
+# A residual perceptron, for points and other vectors.
 name: mlp
 _target_: fmrun.nets.mlp.MLP
 size: tiny  # tiny, small or base; an option left null takes the size's value

@@ -1,4 +1,4 @@
 # DDPM's variance-preserving path.
 name: vp
 _target_: fmrun.flow.interpolants.VariancePreserving
-schedule: linear  # or cosine
+schedule: linear  # the noise schedule: linear or cosine

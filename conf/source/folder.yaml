@@ -1,7 +1,7 @@
 # Your own folder of pictures or clips, with classes from subfolders and optional captions.
 name: folder
 _target_: fmrun.data.images.folder.read_folder
-path: ???
+path: ???  # the folder
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
 size: null  # a side or [height,width]; null keeps a shared size of up to 128 a side, else uses 64
 channels: null  # 1 or 3; null is 1 if every picture is grey

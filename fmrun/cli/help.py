@@ -54,7 +54,7 @@ def command_help(command: str, words: list[str]) -> str:
     for key in reversed(folders):  # an experiment may choose the dataset, and that the architecture
         chosen[key] = typed.get(key, chosen[key])
         for file in files_of(folders[key], chosen[key], roots):
-            chosen |= dict(re.findall(r"^ *- override /(\w+): (\w+)", file.read_text("utf-8"), re.MULTILINE))
+            chosen |= overrides(file)
 
     sections = {
         "Examples": re.findall(r"fmrun .*", own.__doc__ or ""),
@@ -83,13 +83,27 @@ def describe_group(key: str, folder: str, chosen: str | None, roots: list[Path])
     # A built-in dataset's settings are declared where it is a source.
     found = files_of("source" if folder == "dataset" else folder, chosen, roots) or files_of(folder, chosen, roots)
     for file in found[:1] if folder != "experiment" else ():
-        text = file.read_text("utf-8")
-        comments = dict(re.findall(r"^(\w+): .*?  # (.*)", text, re.MULTILINE))
-        for name, value in (yaml.safe_load(text) or {}).items():
-            if name not in ("name", "_target_", "defaults"):
-                yield "  " + describe(f"{key}.{name}", value, comments.get(name), width=25)
+        for name, value, comment in declared(file):
+            yield "  " + describe(f"{key}.{name}", value, comment, width=25)
+
+
+def overrides(file: Path) -> dict[str, str]:
+    """The choices that a YAML file makes in other groups."""
+    return dict(re.findall(r"^ *- override /(\w+): (\w+)", file.read_text("utf-8"), re.MULTILINE))
+
+
+def declared(file: Path) -> Iterator[tuple[str, object, str | None]]:
+    """The name, default and help of each setting in a choice's YAML file."""
+    text = file.read_text("utf-8")
+    comments = dict(re.findall(r"^(\w+): .*?  # (.*)", text, re.MULTILINE))
+    for name, value in (yaml.safe_load(text) or {}).items():
+        if name not in ("name", "_target_", "defaults"):
+            yield name, value, comments.get(name)
+
+
+def as_typed(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"), default=str)
 
 
 def describe(key: str, default: object, help: str | None, width: int = 27) -> str:
-    value = default if isinstance(default, str) else json.dumps(default, separators=(",", ":"), default=str)
-    return f"{f'{key}={value}':<{width}} {help or ''}".rstrip()
+    return f"{f'{key}={as_typed(default)}':<{width}} {help or ''}".rstrip()
