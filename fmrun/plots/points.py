@@ -60,10 +60,9 @@ def scatter(
     figure.subplots_adjust(0.2 / len(titles), 0.13, 1 - 0.03 / len(titles), 0.92, wspace=0.26)
     panels = dict(zip(titles, figure.subplots(1, len(titles), squeeze=False)[0], strict=True))
 
-    dot = {"s": min(20, max(4, 4000 / len(x))), "linewidths": 0, "alpha": 0.7}
     if data is not None:
-        panels["data"].scatter(*clouds["data"].T, c=DARK_GREY, **dot)
-    draw_classes(panels["samples"], clouds["samples"], captions, dot)
+        panels["data"].scatter(*clouds["data"].T, c=DARK_GREY, **_dots(len(data)))
+    draw_classes(panels["samples"], clouds["samples"], captions, _dots(len(x)))
     if paths is not None:
         draw_trajectories(panels["trajectories"], paths)
     outside = _frame_together(panels, clouds)
@@ -86,6 +85,10 @@ def rendered(figure: "Figure") -> Image.Image:
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+
+
+def _dots(count: int) -> dict:
+    return {"s": min(20, max(4, 4000 / max(count, 1))), "linewidths": 0, "alpha": 0.7}
 
 
 def _plane(x: np.ndarray) -> np.ndarray:

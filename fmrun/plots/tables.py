@@ -35,7 +35,7 @@ def draw_table(
     paths: np.ndarray | None = None,
     schema: Schema | None = None,
 ) -> None:
-    """Samples (n, columns) against the real `data`, under a scatter of the first two columns of numbers.
+    """Samples (n, columns) against the real `data`, under a scatter of the first two numbers that vary.
 
     Of more than MOST_COLUMNS, those that differ most from the real ones are drawn, or without `data` the first.
     """
@@ -68,7 +68,8 @@ def _scatter(
     x: np.ndarray, columns: Sequence[Column], captions: Sequence[str], data: np.ndarray | None, paths: np.ndarray | None
 ) -> Image.Image:
     """Of the rows that have both values. A table without numbers has none."""
-    pair = [index for index, column in enumerate(columns) if column.kind in ("number", "whole")][:2]
+    numbers = [index for index, column in enumerate(columns) if column.kind in ("number", "whole")]
+    pair = sorted(numbers, key=lambda index: _is_constant(x[:, index]))[:2]  # such as a posterior's observation
     filled = ~np.isnan(x[:, pair]).any(1)
     if not pair or not filled.any():
         return Image.new("RGB", (1, 1), "white")
@@ -77,7 +78,13 @@ def _scatter(
         data = data[~np.isnan(data[:, pair]).any(1)][:, order]
     captions = [caption for caption, keep in zip(captions, filled, strict=False) if keep]
     names = [columns[index].name for index in pair]
-    return scatter(x[filled][:, order], captions, names, data, None if paths is None else paths[..., order])
+    # Noise decodes as an empty cell half of the time, which would leave only pieces of trajectories.
+    paths = None if paths is None or np.isnan(paths[..., pair]).any() else paths[..., order]
+    return scatter(x[filled][:, order], captions, names, data, paths)
+
+
+def _is_constant(values: np.ndarray) -> bool:
+    return len(np.unique(values[~np.isnan(values)])) < 2
 
 
 def _shown_columns(x: np.ndarray, data: np.ndarray | None) -> tuple[list[int], str]:
@@ -161,7 +168,8 @@ def _histogram(name: str, sampled: np.ndarray, real: np.ndarray | None, column: 
     pen.line((BARS_LEFT, BARS_BOTTOM, BARS_RIGHT, BARS_BOTTOM), DARK_GREY)
 
     label = _date_label if column.kind == "date" else _edge_label
-    low, high = (label(edge, edges[-1] - edges[0]) for edge in edges[[0, -1]])
+    ends = (np.ceil(edges[0]), np.floor(edges[-1])) if column.kind == "whole" else edges[[0, -1]]
+    low, high = (label(end, edges[-1] - edges[0]) for end in ends)
     size = 10 if len(low + high) <= 22 else 7
     write(pen, BARS_LEFT, BARS_BOTTOM + 13, low, size, DARK_GREY)
     write(pen, BARS_RIGHT - text_width(high, size), BARS_BOTTOM + 13, high, size, DARK_GREY)

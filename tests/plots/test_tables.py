@@ -92,3 +92,15 @@ def test_categories_dates_and_empty_cells_are_named(tmp_path, monkeypatch, count
     draw_table(tmp_path / "table.png", sampled, schema.names, ["a", "b"] * 30, real, schema=schema)
     assert {"kind 0", "(22 others)", "(empty)"} <= set(texts)
     assert count == 1 or ({"empty: ", "0% / ", "25%"} <= set(texts) and any(text[:7] == "2024-01" for text in texts))
+
+
+def test_the_scatter_leaves_out_a_given_column_and_broken_trajectories(tmp_path, monkeypatch):
+    calls, scatter = [], tables.scatter
+    monkeypatch.setattr(tables, "scatter", lambda *values: calls.append(values) or scatter(*values))
+    x, paths = normal(50, 3), normal(4, 50, 3)
+    x[:, 0] = 9
+    draw_table(tmp_path / "table.png", x, ["observed", "a", "b"], paths=paths)
+    paths[0, 0, 1] = np.nan
+    draw_table(tmp_path / "table.png", x, ["observed", "a", "b"], paths=paths)
+    whole, broken = calls
+    assert whole[2] == ["a", "b"] and whole[4] is not None and broken[4] is None
