@@ -63,9 +63,10 @@ class Table:
             return Cell()
         value, typical = row.values[column], self._typical[column]
         marks = [] if self.heading_marks(column) else self._marks(row.methods.get(column, ()))
+        mean = format_number(value.mean, typical)
         return Cell(
-            format_number(value.mean, typical),
-            format_number(value.deviation, typical) if value.deviation else "",
+            mean,
+            format_number(value.deviation, typical, may_vanish="e" not in mean) if value.deviation else "",
             format_interval(value, typical),
             "" if value.seeds == row.seeds else f"({value.seeds} of {row.seeds} seeds)",
             ",".join(marks),
@@ -124,10 +125,10 @@ class Table:
         return [row for row in self.rows if column in row.values and math.isfinite(row.values[column].mean)]
 
 
-def format_number(value: float, typical: float) -> str:
+def format_number(value: float, typical: float, may_vanish: bool = False) -> str:
     """With the decimals that give `typical` three digits, so that a column lines up."""
     decimals = max(0, 2 - math.floor(math.log10(typical))) if typical and math.isfinite(typical) else 2
-    lost = 0 < abs(value) < 10**-decimals and decimals > 3
+    lost = 0 < abs(value) < 10**-decimals and decimals > 3 and not may_vanish
     return f"{value:.1e}" if decimals > 5 or lost or abs(value) >= 1e7 else f"{value:.{decimals}f}"
 
 

@@ -13,6 +13,7 @@ from fmrun.report.folders import read_folders
 from fmrun.report.page import report
 from fmrun.report.scores import compare
 from fmrun.report.settings import flatten, varying
+from fmrun.report.table import format_number
 from fmrun.report.tables import score_table, training_table
 from fmrun.report.variants import columns_of, gather
 from tests.report.folders import publish, table, write_eval, write_run
@@ -192,3 +193,7 @@ def test_figures_draw_any_name(tmp_path):
 def test_reporting_needs_neither_torch_nor_pyplot():
     code = "import sys, fmrun.report.page; assert not {'torch', 'matplotlib.pyplot'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_tiny_deviation_is_written_as_its_mean_is():
+    assert format_number(6.9e-5, 0.048, may_vanish=True) == "0.0001" and format_number(6.9e-5, 0.048) == "6.9e-05"
