@@ -127,7 +127,7 @@ def test_help_needs_neither_torch_nor_hydra():
     script += "assert not {'torch', 'hydra'} & set(sys.modules)"
     text = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert text.count("Examples:") == 1 + len(COMMANDS)
-    assert "independent, ot, sinkhorn" in text
+    assert "independent, ot, paired, sinkhorn" in text
 
 
 @pytest.mark.parametrize(
