@@ -1,7 +1,8 @@
 """Discrete flows on brackets and on a word list, beside the flow-matching package: python -m benchmarks.sequences.
 
 Both sides train the same network for the same time. A bound is on held-out sequences, in bits per character, where the
-end of a line counts as one. Both networks' bounds are taken by fmrun's estimator.
+end of a line counts as one. Both networks' bounds are taken by fmrun's estimator. Short pilots choose the peer's
+loss, learning rate and strength of correctors.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import tempfile
 import time
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +33,8 @@ from fmrun.world import World
 
 PAIRS = ("()", "[]")
 PATH = MixtureDiscreteProbPath(PolynomialConvexScheduler(n=1.0))
-SAMPLES, SCORED = 1000, 2000
+SAMPLES, SCORED, PILOT = 1000, 2000, 1 / 8
+LOSSES, LEARNING_RATES, CORRECTORS = ("kl", "cross-entropy"), (3e-3, 1e-2), (0, 3, 10, 30)
 
 
 def brackets(count, most_pairs, seed=0):
@@ -98,7 +101,7 @@ class Posterior(ModelWrapper):
         return self.logits(x, t).softmax(-1)
 
 
-def train_peer(model, minutes, loss, lr, batch_size=64):
+def train_peer(model, minutes, loss, lr, batch_size=32):
     """With the package's path and either of its losses, AdamW, clipping, and fmrun's schedule."""
     torch.manual_seed(0)
     alphabet, network = model.modality.codec, model.spec.build_network().train()
@@ -118,22 +121,19 @@ def train_peer(model, minutes, loss, lr, batch_size=64):
     return replace(model, network=network.eval())
 
 
-def peer_samples(model, nfe):
+def peer_samples(model, count, nfe, corrector):
     alphabet = model.modality.codec
-    solver = MixtureDiscreteEulerSolver(Posterior(model.network, alphabet.tokens), PATH, alphabet.tokens + 1)
-    masks, grid = torch.full((SAMPLES, alphabet.longest), alphabet.tokens), torch.linspace(0, 1, nfe + 1)
-    tokens = torch.cat([solver.sample(part.clone(), None, time_grid=grid) for part in masks.split(125)])
-    return as_texts(alphabet.decode(alphabet.embed(tokens)).numpy())
+    source = F.one_hot(torch.tensor(alphabet.tokens)).float()
+    solver = MixtureDiscreteEulerSolver(Posterior(model.network, alphabet.tokens), PATH, len(source), source)
+    masks, grid = torch.full((count, alphabet.longest), alphabet.tokens), torch.linspace(0, 1, nfe + 1)
+    parts = [solver.sample(x, None, lambda t: corrector * t * (1 - t), time_grid=grid) for x in masks.split(125)]
+    return as_texts(alphabet.decode(alphabet.embed(torch.cat(parts))).numpy())
 
 
-def scored_rows(model):
-    return model.data.shuffled(held_out=True)[:SCORED]
-
-
-def bound(model):
-    density, rows = Density(model, model.data, "auto", 0, 0), scored_rows(model)
+def bound(model, count=SCORED):
+    density, rows = Density(model, model.data, "auto", 0, 0), model.data.shuffled(held_out=True)[:count]
     nats = torch.cat(list(density.of_rows(rows, model.batch_size, World(model.device))))
-    return f"{-nats.mean() / density.dimensions(rows) / math.log(2):.3f}"
+    return float(-nats.mean() / density.dimensions(rows) / math.log(2))
 
 
 def shares(texts, model, is_valid):
@@ -148,13 +148,19 @@ def compare(file, is_valid, arguments, folder):
     model = fmrun.load(run)
     nfe = model.objective.path.usual_steps(model.spec.shape[1])
     header(f"{file.stem}, {nfe} NFE", "Bits per character", "Valid", "Not in the training data")
-    row("fmrun", bound(model), *shares(model.sample(SAMPLES), model, is_valid))
-    for loss in arguments.losses:
-        peer = train_peer(model, arguments.minutes, loss, arguments.lr)
-        row(f"flow-matching, {loss}", bound(peer), *shares(peer_samples(peer, nfe), model, is_valid))
-        row("the same network, fmrun's sampler", "", *shares(peer.sample(SAMPLES), model, is_valid))
-    training, scored = (as_texts(model.data.x[rows]) for rows in (model.data.train, scored_rows(model)))
-    for order in (3, 4, 5):
+    row("fmrun", f"{bound(model):.3f}", *shares(model.sample(SAMPLES), model, is_valid))
+    if not arguments.alone:
+        few, minutes = round(PILOT * SAMPLES), arguments.minutes
+        loss, lr = min(
+            product(LOSSES, LEARNING_RATES), key=lambda how: bound(train_peer(model, PILOT * minutes, *how), 2 * few)
+        )
+        peer = train_peer(model, minutes, loss, lr)
+        corrector = max(CORRECTORS, key=lambda each: sum(map(is_valid, peer_samples(peer, few, nfe, each))))
+        found = shares(peer_samples(peer, SAMPLES, nfe, corrector), model, is_valid)
+        row(f"flow-matching: {loss}, lr {lr}, corrector {corrector}", f"{bound(peer):.3f}", *found)
+    splits = model.data.train, model.data.shuffled(held_out=True)[:SCORED]
+    training, scored = (as_texts(model.data.x[rows]) for rows in splits)
+    for order in (3, 5):
         best = min(kneser_ney_bits(training, scored, order, discount) for discount in (0.6, 0.75, 0.9))
         row(f"{order}-gram", f"{best:.3f}", "", "")
 
@@ -165,8 +171,7 @@ def main():
     parser.add_argument("--words", type=Path, default="/usr/share/dict/american-english", help="Debian's wamerican")
     parser.add_argument("--pairs", type=int, default=12, help="of brackets in a string, at most")
     parser.add_argument("--minutes", type=float, default=2)
-    parser.add_argument("--losses", nargs="*", choices=["kl", "ce"], default=["kl", "ce"], help="of the peer")
-    parser.add_argument("--lr", type=float, default=5e-3, help="of the peer")
+    parser.add_argument("--alone", action="store_true", help="leave out the peer")
     parser.add_argument("--train", nargs="*", default=[], help="options of fmrun train")
     arguments = parser.parse_args()
     keep_freed_memory()

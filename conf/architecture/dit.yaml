@@ -1,7 +1,7 @@
 # A diffusion transformer on patches of images, signals or clips.
 name: dit
 _target_: fmrun.nets.dit.DiT
-size: null  # tiny, small, S, B, L or XL, whose values the options left null take; null is tiny, or for sequences follows the budget
+size: tiny  # tiny, small, S, B, L or XL; an option left null takes the size's value
 patch: null  # the side of the squares of pixels that become tokens
 width: null  # of a token
 depth: null  # the number of blocks

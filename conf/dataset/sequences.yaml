@@ -1,5 +1,5 @@
 # @package _global_
 defaults:
   - /source@dataset: sequences
-  - override /architecture: dit
+  - override /architecture: transformer
   - override /objective: discrete

@@ -15,6 +15,7 @@ from torch import Tensor
 MASK, END = -1, 0
 IMPOSSIBLE = -1e4  # as a logit. Minus infinity would make a loss NaN where it doesn't count
 MOST_USUAL_STEPS, TIMES_FOR_BOUND = 256, 64
+SWEEPS = 2  # of correctors over all positions
 
 Predictor = Callable[[Tensor, Tensor], Tensor]  # (x_t, t (n,)) -> logits (n, tokens, length)
 Randomness = Callable[[int], Tensor]  # a step -> uniform numbers (n, 2, length)
@@ -46,10 +47,11 @@ class Masked(DiscretePath):
     """The source is all masks, and a token jumps once. So the flow reveals the positions in a random order.
 
     Their times are spread evenly, not drawn one by one. Two then share a step only if there are too few steps.
+    Steps to spare are correctors: each masks one position and draws it again, as Gibbs sampling does.
     """
 
     def usual_steps(self, length: int) -> int:
-        return min(length, MOST_USUAL_STEPS)
+        return min((1 + SWEEPS) * length, MOST_USUAL_STEPS)
 
     def noised(self, x1: Tensor, t: Tensor, uniform: Tensor, tokens: int) -> Tensor:
         length = x1.shape[1]
@@ -64,9 +66,7 @@ class Masked(DiscretePath):
         return logits.masked_fill(~(allowed & fits), IMPOSSIBLE).log_softmax(1)
 
     def loss(self, log_posterior: Tensor, x: Tensor, x1: Tensor) -> Tensor:
-        """Over uniform times, its mean is the bound."""
-        masked = x == MASK
-        return -(at(log_posterior, x1) * masked).sum(1) / masked.sum(1)
+        return -(at(log_posterior, x1) * (x == MASK)).mean(1)
 
     def states(self, predict: Predictor, grid: Tensor, allowed: Tensor, random: Randomness) -> Iterator[Tensor]:
         order = random(0)[:, 0]
@@ -77,14 +77,15 @@ class Masked(DiscretePath):
         turns, count = ranks(torch.where(x == MASK, order - is_last.float(), 2)), (x == MASK).sum(1, keepdim=True)
         yield x
         for step, (t, end) in enumerate(pairwise(grid.tolist()), 1):
+            x = x.masked_fill((step > count) & (turns == (step - 1) % count.clamp(min=1)) & (count > 0), MASK)
             x1 = draw(self.log_posterior(predict, x, order.new_full((len(x),), t), allowed), random(step)[:, 0])
-            x = torch.where((x == MASK) & (turns < revealed(end, count)), x1, x)
+            x = torch.where((x == MASK) & (turns < revealed(end, count).clamp(min=step)), x1, x)
             yield x
 
     def log_likelihood(self, predict: Predictor, x1: Tensor, allowed: Tensor, random: Randomness) -> Tensor:
-        """The chain rule along one random order, in the usual steps. For an exact model, any order gives the truth."""
+        """The chain rule along one random order. For an exact model, any order gives the truth."""
         (n, length), order = x1.shape, random(0)[:, 0]
-        turns, steps, total = ranks(order), self.usual_steps(length), order.new_zeros(n, dtype=torch.float64)
+        turns, steps, total = ranks(order), min(length, MOST_USUAL_STEPS), order.new_zeros(n, dtype=torch.float64)
         for before, after in pairwise(step * length // steps for step in range(steps + 1)):
             x, t = torch.where(turns < before, x1, MASK), order.new_full((n,), before / length)
             total += (at(self.log_posterior(predict, x, t, allowed), x1) * (x == MASK) * (turns < after)).sum(1)

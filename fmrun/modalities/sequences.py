@@ -21,19 +21,21 @@ from fmrun.metrics.scoring import Scoring
 from fmrun.metrics.sequences import ExactCopies, SequenceSuite, ngram_extractor
 from fmrun.modalities.modality import Cases, Demands, Drawn, Effort, Modality, TrainingEncoder
 from fmrun.modalities.signals import Signals
-from fmrun.nets.recipe import Recipe
+from fmrun.nets.characters import CharacterTransformer
 from fmrun.options import Options
 from fmrun.plots.saving import frame_times
 from fmrun.plots.sequences import MOST_SEQUENCES, animate_sequences, draw_sequences
 
 FOR_NUMBERS = ("source", "coupling", "interpolant", "target", "weighting", "penalty", "codec", "augment", "flip")
 # Widths and depths. A network is taken if the budget and the data have so many positions for each of its weights.
-LADDER = ((64, 4), (96, 4), (128, 6), (256, 6), (384, 8), (512, 12))
+LADDER = ((32, 6), (48, 6), (64, 6), (96, 6), (128, 6), (256, 6), (384, 8), (512, 12))
 TRAINED_PER_WEIGHT, STORED_PER_WEIGHT = 40, 0.5
+WIDE = (64, 4)  # for a large alphabet, which a narrower token can't tell apart
+GPU_BATCH_SIZE = 256
 
 
 class Sequences(Modality):
-    architecture = "dit"
+    architecture = "transformer"
     usual_count, most_drawn, draws_trajectories = 1000, MOST_SEQUENCES, False
     keeps_its_scaling = True
 
@@ -43,7 +45,7 @@ class Sequences(Modality):
         only = {
             "objective": ("discrete",),
             "condition": ("none", "class"),
-            "architecture": ("dit", "mmdit", "unet", "resnet", "mlp", "auto"),
+            "architecture": ("transformer", "dit", "mmdit", "unet", "resnet", "mlp", "auto"),
         }
         reason = "characters aren't numbers that can move along a path"
         return Demands("dataset=sequences", needs, reason, only) if dataset["name"] == "sequences" else None
@@ -70,17 +72,20 @@ class Sequences(Modality):
         return super().training_examples(self.matching(data), device)
 
     def defaults(self, data: Dataset, effort: Effort) -> dict[str, Any]:
-        length, batch_size = effort.shape[1], effort.batch_size or Recipe.batch_size
+        (tokens, length), recipe = effort.shape, CharacterTransformer.recipe
+        batch_size = effort.batch_size or (GPU_BATCH_SIZE if effort.device == "cuda" else recipe.batch_size)
         devices = effort.devices if effort.device == "cuda" else 1  # CPU processes share their cores
 
         def affords(width: int, depth: int) -> bool:
-            weights, trained = 12 * depth * width**2, (effort.steps or Recipe.steps) * batch_size * length
+            weights, trained = 12 * depth * width**2, (effort.steps or recipe.steps) * batch_size * length
             if effort.minutes:
                 trained = math.floor(60 * effort.minutes * RATES[effort.device] * devices / (3 * weights))
             return trained >= TRAINED_PER_WEIGHT * weights and len(data.train) * length >= STORED_PER_WEIGHT * weights
 
         width, depth = max((rung for rung in LADDER if affords(*rung)), default=LADDER[0])
-        return {"architecture": {"patch": 1, "width": width, "depth": depth}}
+        if width < min(tokens, WIDE[0]):
+            width, depth = WIDE
+        return {"architecture": {"width": width, "depth": depth}, "batch_size": batch_size}
 
     def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
         is_text = x.ndim == 2 and x.dtype.kind in "iu" and 0 <= x.min() <= x.max() <= 0x10FFFF

@@ -61,6 +61,17 @@ def test_one_step_gives_the_product_of_the_marginals(path):
     assert (sampled(path, 1) - JOINT.sum(1, keepdim=True) * JOINT.sum(0)).abs().max() < 0.012
 
 
+def test_correctors_mend_what_an_early_step_got_wrong():
+    def blind_at_first(x, t):
+        return exact(Masked())(x, t) * (t > 0)[:, None, None]
+
+    plain, corrected = (
+        frequencies(list(Masked().states(blind_at_first, shifted_grid(steps), ALLOWED, random(N)))[-1])
+        for steps in (2, 12)
+    )
+    assert (corrected - JOINT).abs().max() < 0.012 and (plain - JOINT).abs().max() > 0.025
+
+
 def test_a_gap_is_drawn_from_the_conditional():
     allowed = ALLOWED.clone()
     allowed[0, :, 1] = torch.arange(TOKENS) == 2
@@ -108,9 +119,11 @@ def test_paths_and_the_loss_agree_with_the_flow_matching_package(path):
         logits = torch.where((theirs == MASK)[:, None], log_posterior, 1e4 * one_hot(theirs, TOKENS))
         logits = F.pad(logits.mT, (0, 1), value=-1e4)
         divergence = MixturePathGeneralizedKL(THEIR_PATH)(logits, x1, theirs % (TOKENS + 1), t)
+        bound = path.log_likelihood(exact(path), x1, ALLOWED, random(N)).mean()
+        assert -bound.item() / 2 == pytest.approx(divergence.item(), rel=0.04)
         loss = path.loss(path.log_posterior(exact(path), ours, t, ALLOWED), ours, x1).mean()
-        assert loss.item() == pytest.approx(divergence.item(), rel=0.04)
-        assert loss.item() == pytest.approx(-(TABLE * TABLE.log()).sum().item() / 2, rel=0.02)
+        # A third of their examples have nothing masked, and none of ours.
+        assert loss.item() * 2 / 3 == pytest.approx(F.cross_entropy(logits.mT, x1).item(), rel=0.03)
 
 
 def test_a_few_uniform_steps_agree_with_the_flow_matching_package():

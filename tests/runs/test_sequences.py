@@ -42,7 +42,7 @@ def words(data, tmp_path_factory):
 def test_samples_have_the_lengths_and_the_class_of_the_data(fmrun, words):
     out = fmrun("sample", f"ckpt={words}", "n=200", "label=upper", "guidance=1.5", "trajectory=true")
     assert share(lines(out), r"([AB])\1(\1\1)?") > 0.9 and 0.3 < share(lines(out), "..") < 0.7
-    assert Image.open(out / "trajectory.gif").n_frames == 5
+    assert Image.open(out / "trajectory.gif").n_frames >= 5
     assert library.load(words).sample(7, label="upper", guidance=1.5) == lines(out)[:7]
 
 
