@@ -1,34 +1,29 @@
 """Models that are given a picture or a partner, against the truth.
 
-python -m benchmarks.pairs garments PATH [WORD...]   4x super-resolution of Fashion-MNIST, within 90 seconds
-python -m benchmarks.pairs photos PATH [WORD...]     the same of a folder, such as CIFAR-10's, against bicubic
-python -m benchmarks.pairs gaussian                  inpainting, trained and not, where the answer is known
-python -m benchmarks.pairs rotation                  a paired quarter turn on each path
-Further words go to `fmrun train`.
+python -m benchmarks.pairs garments OUT PATH [SETTING...]   4x super-resolution of Fashion-MNIST, within 90 seconds
+python -m benchmarks.pairs photos OUT PATH [SETTING...]     the same of a folder, such as CIFAR-10's, against bicubic
+python -m benchmarks.pairs gaussian OUT                     inpainting, trained and not, where the answer is known
+python -m benchmarks.pairs rotation OUT                     a paired quarter turn on each path
+
+The settings go to `fmrun train`. A run that OUT already holds is measured again.
 """
 
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import torch
 from PIL import Image
 
-import fmrun
-from benchmarks.harness import FMRUN, execute, header, row
+from benchmarks.harness import header, row
 from benchmarks.quality import DETAIL_SIDE, Scorer
+from benchmarks.runs import trained
 from fmrun.evaluation.likeness import picture_scores
 from fmrun.metrics.distances import frechet_distance
 from fmrun.metrics.features import load_extractor
 from fmrun.modalities import scoring_of
 
 FACTOR, CASES, NFE = 4, 1000, 8
-
-
-def train(out, *words):
-    seconds = execute([*FMRUN, "train", *map(str, words), f"out={out}"]).seconds
-    return fmrun.load(out), seconds
 
 
 def block_means(x):
@@ -44,7 +39,7 @@ def bicubic(small):
 
 def super_resolution(out, words):
     """On held-out pictures. DINOv2's distance is to other held-out pictures."""
-    model, seconds = train(out, "condition=lowres", f"condition.factor={FACTOR}", *words)
+    model = trained(out, "condition=lowres", f"condition.factor={FACTOR}", *words)
     data = model.data
     truth, others = np.split(data.x[data.shuffled(held_out=True)[: 2 * CASES]], 2)
     small = block_means(truth).round().astype(np.uint8)
@@ -52,7 +47,6 @@ def super_resolution(out, words):
     embed = load_extractor("dinov2-small", scoring_of(data), resolution=DETAIL_SIDE)
     classes, real = classifier.predict(torch.from_numpy(truth)), embed(torch.from_numpy(others[:500]))
 
-    print(f"`fmrun train` took {seconds:.0f} s on {torch.get_num_threads()} threads.")
     header("Pictures", "Keep their class", "DINOv2", "PSNR", "SSIM", "Shrunk again: mean and greatest error, in levels")
     for name, x in {"fmrun": model.sample(nfe=NFE, given=small), "Bicubic": bicubic(small), "Truth": truth}.items():
         errors, x = abs(block_means(x) - small), torch.from_numpy(x)
@@ -84,7 +78,7 @@ def gaussian(folder, draws=4000):
         mean, variance = case[:half] @ weights, np.diag(covariance[half:, half:] - covariance[half:, :half] @ weights)
         for route, condition in ("Trained", "mask"), ("Not trained", "none"):
             data = ["dataset=array", f"dataset.path={folder}/x.npy", "architecture=auto"]
-            model, _ = train(folder / f"{size}-{condition}", *data, f"condition={condition}", *words)
+            model = trained(folder / f"{size}-{condition}", *data, f"condition={condition}", *words)
             drawn = model.sample(draws, given=case.reshape(shape)).reshape(draws, -1)
             error, ratios = abs(drawn[:, half:].mean(0) - mean) / variance**0.5, drawn[:, half:].var(0) / variance
             kept = (drawn[:, :half] == case[:half]).all()
@@ -101,12 +95,12 @@ def rotation(folder):
     for coupling, path in *(("paired", path) for path in ("linear", "trig", "vp", "bridge")), ("ot", "linear"):
         out = folder / f"{coupling}-{path}"
         chain = ["then=[sample]", f"sample.start={folder}/fresh.npy"]
-        train(out, *ends, f"coupling={coupling}", f"interpolant={path}", *chain)
+        trained(out, *ends, f"coupling={coupling}", f"interpolant={path}", *chain)
         errors = np.linalg.norm(np.load(out / "1-sample/samples.npz")["arr_0"] - before[4000:] @ turn, axis=1)
         row(coupling, path, float(errors.mean()), float(np.quantile(errors, 0.99)))
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        measures = {measure.__name__: measure for measure in (garments, photos, gaussian, rotation)}
-        measures[sys.argv[1]](Path(scratch), *sys.argv[2:])
+    name, out, *rest = sys.argv[1:]
+    Path(out).mkdir(parents=True, exist_ok=True)
+    {measure.__name__: measure for measure in (garments, photos, gaussian, rotation)}[name](Path(out), *rest)

@@ -17,25 +17,19 @@ from scipy import ndimage, signal
 from scipy.io import wavfile
 from scipy.stats import ks_2samp
 
-import fmrun
 from benchmarks.classifier import train_classifier
-from benchmarks.harness import FMRUN, execute, header, row
+from benchmarks.harness import header, row
+from benchmarks.runs import trained
 from fmrun.data.builtin.public import fashion_mnist
 
 COUNT, WAVE_LENGTH, SPEECH_LENGTH = 1000, 128, 256
 CLIPS, FRAMES, SIDE, GARMENT_SIDE, DRAWN_CLIPS = 6000, 8, 24, 16, 200
 
 
-def trained(out, data, settings):
-    if not (out / "run/samples.png").exists():
-        print(f"Trained in {execute([*FMRUN, 'train', *data, *settings, f'out={out}/run']).seconds:.0f} s")
-    return fmrun.load(out / "run")
-
-
 def trained_on_array(out, x, settings):
     out.mkdir(parents=True, exist_ok=True)
     np.save(out / "x.npy", x.astype(np.float32))
-    return trained(out, ["dataset=array", f"dataset.path={out}/x.npy"], settings)
+    return trained(out / "run", "dataset=array", f"dataset.path={out}/x.npy", *settings)
 
 
 def waves(out, *settings):
@@ -95,7 +89,7 @@ def garments(out, path, *settings):
     if not (out / "gifs").exists():
         write_gifs(out / "gifs", source)
     words = ["dataset=folder", f"dataset.path={out}/gifs", f"dataset.frames={FRAMES}", "condition=class"]
-    model = trained(out, words, settings)
+    model = trained(out / "run", *words, *settings)
     data = model.data
     frames = data.x[data.train].reshape(-1, SIDE, SIDE, 1)
     judge = train_classifier(frames, data.labels[data.train].repeat(FRAMES), f"moving-{data.fingerprint}")
