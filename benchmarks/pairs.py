@@ -16,14 +16,14 @@ import torch
 from PIL import Image
 
 from benchmarks.harness import header, row
-from benchmarks.quality import DETAIL_SIDE, Scorer
+from benchmarks.quality import DETAIL_SAMPLES, DETAIL_SIDE, Scorer
 from benchmarks.runs import trained
 from fmrun.evaluation.likeness import picture_scores
 from fmrun.metrics.distances import frechet_distance
 from fmrun.metrics.features import load_extractor
 from fmrun.modalities import scoring_of
 
-FACTOR, CASES, NFE = 4, 1000, 8
+FACTOR, NFE = 4, 8
 
 
 def block_means(x):
@@ -37,37 +37,43 @@ def bicubic(small):
     return np.stack([np.atleast_3d(picture) for picture in pictures])
 
 
-def super_resolution(out, words):
-    """On held-out pictures. DINOv2's distance is to other held-out pictures."""
+def super_resolution(out, words, cases):
+    """On held-out pictures. DINOv2's distance is to as many others, and so few inflate it: see the truth's."""
     model = trained(out, "condition=lowres", f"condition.factor={FACTOR}", *words)
     data = model.data
-    truth, others = np.split(data.x[data.shuffled(held_out=True)[: 2 * CASES]], 2)
+    truth, others = np.split(data.x[data.shuffled(held_out=True)[: 2 * cases]], 2)
     small = block_means(truth).round().astype(np.uint8)
     classifier = Scorer(data).classifier
     embed = load_extractor("dinov2-small", scoring_of(data), resolution=DETAIL_SIDE)
-    classes, real = classifier.predict(torch.from_numpy(truth)), embed(torch.from_numpy(others[:500]))
+    classes, real = classifier.predict(torch.from_numpy(truth)), embed(torch.from_numpy(others))
 
-    header("Pictures", "Keep their class", "DINOv2", "PSNR", "SSIM", "Shrunk again: mean and greatest error, in levels")
-    for name, x in {"fmrun": model.sample(nfe=NFE, given=small), "Bicubic": bicubic(small), "Truth": truth}.items():
+    counts = DETAIL_SAMPLES, cases
+    shrunk = "Shrunk again: mean and greatest error, in levels"
+    header("Pictures", "Keep their class", *(f"DINOv2 on {n:,}" for n in counts), "PSNR", "SSIM", shrunk)
+    sets = {"fmrun": model.sample(nfe=NFE, given=small)}
+    sets["Autoguided"] = model.sample(nfe=NFE, given=small, autoguidance="auto")
+    for name, x in (sets | {"Bicubic": bicubic(small), "Truth": truth}).items():
         errors, x = abs(block_means(x) - small), torch.from_numpy(x)
         kept, scores = (classifier.predict(x) == classes).float().mean(), picture_scores(x, torch.from_numpy(truth))
-        distance = round(frechet_distance(embed(x[:500]), real))
-        row(name, f"{kept:.1%}", distance, *scores.values(), f"{errors.mean():.2f}, {errors.max():.2f}")
+        features = embed(x)
+        distances = (round(frechet_distance(features[:n], real[:n])) for n in counts)
+        row(name, f"{kept:.1%}", *distances, *scores.values(), f"{errors.mean():.2f}, {errors.max():.2f}")
 
 
 def garments(folder, path, *words):
-    super_resolution(folder / "run", ["dataset=fashion_mnist", f"dataset.path={path}", *(words or ["minutes=1.25"])])
+    data = ["dataset=fashion_mnist", f"dataset.path={path}"]
+    super_resolution(folder / "run", [*data, *(words or ["minutes=1.25"])], cases=1000)
 
 
 def photos(folder, path, *words):
-    super_resolution(folder / "run", ["dataset=folder", f"dataset.path={path}", *words])
+    super_resolution(folder / "run", ["dataset=folder", f"dataset.path={path}", *(words or ["minutes=3"])], cases=2500)
 
 
 def gaussian(folder, draws=4000):
     """Smooth normal vectors and fields, with their second halves hidden. Errors are the worst of any hidden value."""
     random = np.random.default_rng(0)
     header("Shape", "Route", "Error of the mean, in true deviations", "Variance over the true one", "Known values kept")
-    for shape, words in ((6,), []), ((1, 4, 4), ["steps=1000"]):
+    for shape, words in ((2,), []), ((6,), []), ((1, 4, 4), ["steps=1000"]):
         places = np.indices(shape).reshape(len(shape), -1).T
         covariance = np.exp(-np.linalg.norm(places[:, None] - places, axis=2) / 3)
         size, half = len(places), len(places) // 2
