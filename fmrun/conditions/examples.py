@@ -10,6 +10,7 @@ import numpy as np
 from fmrun.conditions.condition import Request
 from fmrun.data.array import read_values
 from fmrun.data.dataset import Dataset
+from fmrun.data.images.clips import CLIP_SUFFIXES, read_clips
 from fmrun.data.images.listing import picture_paths
 from fmrun.data.images.pictures import SUFFIXES, read_picture
 from fmrun.data.messages import listed, options_under
@@ -35,6 +36,8 @@ def read_examples(
             x, held = modality.from_array(x, shape, file), labels_beside(file, labels, classes)
         elif file.is_file() and modality.has_images and picture_files(path):
             x, held = read_picture(path, *shape)[None].copy(), Request()
+        elif file.is_file() and file.suffix[1:].lower() in CLIP_SUFFIXES and "frames" in modality.reader_options(shape):
+            x, held = read_clips(path, shape), Request()
         elif file.is_file() and (found := modality.from_table(file)):
             x, held = found[0], Request(label=found[1])
         else:

@@ -109,7 +109,9 @@ def read_masks(request: Request, x: np.ndarray) -> np.ndarray:
 
 
 def mask_pictures(request: Request, files: list[str], sides: tuple[int, ...]) -> np.ndarray:
-    require(len(sides) == 2, "mask= is a picture, and these examples aren't. Give an array.")
+    """A picture hides the same part of each frame of a clip."""
+    require(len(sides) >= 2, "mask= is a picture, and these examples aren't. Give an array.")
+    *frames, height, width = sides
     cases, mask = picture_files(request.given), Path(request.mask).resolve()
     if mask.is_dir() and cases and Path(request.given).is_dir():
         require_same_names(Path(request.given).resolve(), cases, mask, files)
@@ -117,8 +119,9 @@ def mask_pictures(request: Request, files: list[str], sides: tuple[int, ...]) ->
         require_same_sizes(cases, files * (len(cases) // len(files)))
     for file in () if cases else files:
         size = picture_size(file)
-        require(size == sides, f"The mask {file} is {as_size(size)}, and the cases are {as_size(sides)}.")
-    return np.stack([read_picture(file, sides[0], sides[1], 1)[None, ..., 0] >= DARKEST_HIDDEN for file in files])
+        require(size == (height, width), f"The mask {file} is {as_size(size)}, and the cases are {height}x{width}.")
+    masks = (read_picture(file, height, width, 1)[..., 0] >= DARKEST_HIDDEN for file in files)
+    return np.stack([np.tile(mask, (1, *frames, 1, 1)) for mask in masks])
 
 
 def mask_arrays(mask: Any, x: np.ndarray) -> np.ndarray:

@@ -28,11 +28,16 @@ class ScaledTable(Points):
         return data.x.ndim == 2 and bool(data.codec.columns) and data.schema is None
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
-        kinds = {column.kind for column in data.schema.columns} if data.schema else set()
+        require(data.codec.columns, "codec=scaled needs a table. Give dataset=table.")
+        columns = data.schema.columns if data.schema else ()
+        others = [f"{column.name} ({column.kind})" for column in columns if column.kind not in ("number", "whole")]
         require(
-            data.codec.columns and kinds <= {"number", "whole"} and not np.isnan(data.x).any(),
-            "codec=scaled needs a table of numbers with no empty cells. Leave it out.",
+            not others,
+            f"codec=scaled needs a table of numbers, without {listed(others)}. "
+            "Write those as numbers, or ignore them with dataset.types.",
         )
+        incomplete = np.array(data.codec.columns)[np.isnan(data.x).any(0)]
+        require(not len(incomplete), f"codec=scaled needs a table with no empty cells, unlike {listed(incomplete)}.")
         return super().fit(data, device)
 
     def reader_options(self, shape: tuple[int, ...]) -> dict[str, Any]:

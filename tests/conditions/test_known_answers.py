@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import fmrun as library
+from fmrun.cli.main import run
 from fmrun.flow import Flow, FlowField, Linear, Multistep, Sampler, Trigonometric, shifted_grid
 from fmrun.flow.inpainting import Inpainting
 from fmrun.flow.targets import Point
@@ -88,3 +89,12 @@ def test_snapshots_follow_a_curve_through_a_gap(fmrun, refused):
     assert followed[1:] == pytest.approx(np.array([[14.2, 14, 0.2], [10.8, 11, 2.8], [13.8, 14, -0.2]]), abs=0.15)
     assert "from 10 to 14, not 15" in refused("sample", f"ckpt={out}", "at=15")
     assert "can't be trained with coupling=ot" in refused(*words, "coupling=ot")
+
+
+def test_snapshots_name_the_columns_that_they_cannot_use(fmrun, capsys):
+    table = pd.DataFrame({"time": np.arange(40) % 2, "x": np.arange(40) ** 0.5})
+    unusable = {"kind (category)": table.assign(kind=list("pqrs") * 10), "unlike x": table.replace(3.0, np.nan)}
+    for named, rows in unusable.items():
+        rows.to_csv("rows.csv", index=False)
+        assert run(["train", "dataset=table", "dataset.path=rows.csv", "condition=snapshots"]) == 1
+        assert named in capsys.readouterr().err

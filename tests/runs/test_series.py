@@ -40,6 +40,19 @@ def test_clips_from_a_folder_are_sampled_as_animations(fmrun, refused, tmp_path)
     assert "flip=true" in refused("train", *data, "augment=0.1")
 
 
+def test_one_file_is_inpainted_under_a_still_mask(fmrun, refused):
+    np.save("clips.npy", np.stack([sliding(4, start)[..., :1] for start in range(8)]))
+    run, clip = fmrun("train", "dataset=array", "dataset.path=clips.npy", "condition=mask", *BRIEF), sliding(9)
+    write_gif("long.gif", clip)
+    hole = np.broadcast_to(np.arange(32) > 20, (16, 32))
+    Image.fromarray(hole).save("hole.png")
+    asked = ["sample", f"ckpt={run}", "mask=hole.png", "nfe=1"]
+    frames = samples(fmrun(*asked, "given=long.gif")).reshape(8, 16, 32)
+    assert np.array_equal(frames[:, ~hole], clip[:8, ~hole, 0]) and frames[:, hole].any(1).all()
+    write_gif("short.gif", clip[:3])
+    assert "short.gif: too short for a clip of 4 frames" in refused(*asked, "given=short.gif")
+
+
 def test_fields_that_change_train_a_transformer(fmrun):
     np.save("fields.npy", np.random.default_rng(0).normal(50, 2, (30, 2, 3, 5, 6)))
     run = fmrun("train", "dataset=array", "dataset.path=fields.npy", "architecture=dit", *BRIEF)

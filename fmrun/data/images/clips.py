@@ -1,5 +1,6 @@
 """GIF and video files, cut into clips of equal length in one array on disk."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,7 +17,8 @@ from fmrun.data.images.decoding import DEFAULT_SIZE, LONGEST_NATIVE_SIDE, Failur
 from fmrun.data.images.listing import picture_paths
 from fmrun.data.images.pictures import MOST_PIXELS, Unreadable, fit_picture, is_grey, over_white
 from fmrun.data.messages import printable
-from fmrun.errors import import_extra
+from fmrun.errors import UserError, import_extra
+from fmrun.limits import require_memory
 from fmrun.progress import Progress
 
 VIDEO_SUFFIXES = {"avi", "flv", "m4v", "mkv", "mov", "mp4", "mpeg", "mpg", "ogv", "webm", "wmv"}
@@ -86,6 +88,17 @@ def decode_clips(
     return failures, [count for position, count in counts.items() if position not in failures]
 
 
+def read_clips(path: str, shape: tuple[int, ...]) -> np.ndarray:
+    """One file's clips, as uint8 (n, *shape)."""
+    try:
+        video = _inspect(path)
+        count = video.length // shape[0]
+        require_memory(2 * count * math.prod(shape), f"The {count:,} clips of '{path}'", "Give a shorter file.")
+        return np.concatenate(list(_clips(video, shape, stride=1)))
+    except Unreadable as reason:
+        raise UserError(printable(f"{path}: {reason}.")) from None
+
+
 def _shared_size(videos: Sequence[Video]) -> tuple[int, int]:
     sizes = {video.size for video in videos}
     return sizes.pop() if len(sizes) == 1 and max(videos[0].size) <= LONGEST_NATIVE_SIDE else DEFAULT_SIZE
@@ -97,7 +110,7 @@ def _is_grey(video: Video) -> bool:
     return True
 
 
-def _clips(video: Video, shape: tuple[int, int, int, int], stride: int) -> Iterator[np.ndarray]:
+def _clips(video: Video, shape: tuple[int, ...], stride: int) -> Iterator[np.ndarray]:
     """One after another, each as (1, *shape). Frames that are left over are dropped."""
     frames, length = (fit_picture(frame, *shape[1:]) for frame in _frames(video.path, video.period, stride)), shape[0]
     clip = list(islice(frames, length))
