@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 RUN := outputs/first-$(shell date +%Y-%m-%d_%H-%M-%S)
 

@@ -5,6 +5,7 @@ import re
 import secrets
 import sys
 import time
+from argparse import ArgumentParser
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -79,8 +80,12 @@ def call_hydra(config_name: str, words: list[str], task: Callable[[DictConfig], 
             failures.append(error)
             return None
 
-    # Hydra reads the process's arguments, and prints errors itself unless told to raise them.
-    with patch.object(sys, "argv", ["fmrun", *words]), patch.dict(os.environ, HYDRA_FULL_ERROR="1"):
+    with (
+        patch.object(sys, "argv", ["fmrun", *words]),
+        patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # or Hydra prints errors itself
+        # One of Hydra 1.3's help texts isn't a string, which argparse refuses. Nothing public turns that off.
+        patch.object(ArgumentParser, "_check_help", create=sys.version_info < (3, 14)),
+    ):
         hydra.main("pkg://fmrun.conf", config_name, version_base="1.3")(main)()
     if failures:
         raise failures[0]

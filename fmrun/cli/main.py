@@ -16,7 +16,8 @@ def main() -> None:
     gc.set_threshold(30_000)
     outlive_readers()
     status = run(sys.argv[1:])
-    gc.freeze()
+    if "triton" not in sys.modules:  # which would report its frozen objects as leaks
+        gc.freeze()
     sys.exit(status)
 
 

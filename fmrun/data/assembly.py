@@ -50,7 +50,7 @@ def held_out_rows(
     while len(candidates := candidates[sizes[candidates] <= wanted]):
         taken = candidates[sizes[candidates].cumsum() <= wanted]
         held_out[taken] = True
-        candidates, wanted = candidates[len(taken) :], wanted - sizes[taken].sum()
+        candidates, wanted = candidates[len(taken) :], wanted - int(sizes[taken].sum())
     test = np.flatnonzero(held_out[first])
     if repeats := count - len(order):
         outcome = "stay on its side of the split" if len(test) else "can't be parted from it, so none is held out"

@@ -30,7 +30,7 @@ def read_sequences(path: str, holdout: float, longest: PositiveInt | None, annou
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
     kept = np.flatnonzero(lengths <= (longest or lengths.max()))
     require(len(kept), f"Every sequence of '{path}' is longer than dataset.longest={longest}. Raise that.")
-    most, usual = lengths[kept].max(), int(np.quantile(lengths[kept], 0.99, method="lower"))
+    most, usual = int(lengths[kept].max()), int(np.quantile(lengths[kept], 0.99, method="lower"))
     remedy = f"Leave out the long ones with dataset.longest={min(usual, LONGEST)}"
     require(most <= LONGEST, f"'{path}' has a sequence of {most:,} characters, and {LONGEST:,} is the most. {remedy}.")
     require_memory(BYTES_PER_POSITION * len(kept) * most, f"Padding the sequences of '{path}'", f"{remedy}.")

@@ -57,7 +57,7 @@ class OutsideEvaluation(Stage):
     def run(self, out: Path, tracker: Tracker) -> Result:
         world, asked = self.world, self.asked
         order = np.random.default_rng(0).permutation(len(self.samples))[: self.n]  # files are often sorted by class
-        asked = asked and Asked(asked.obedience, [asked.conditions[index] for index in order])
+        asked = asked and Asked(asked.obedience, [asked.conditions[index] for index in order.tolist()])
         scorer = Scorer(self.scoring, self.extractor, self.n, self.settings.seed, asked, self.split_known)
 
         def embed(part: range) -> Embedded:

@@ -31,7 +31,7 @@ def two_sample_test(x: Tensor, y: Tensor, seed: int = 0) -> tuple[Estimate, Esti
     half = np.concatenate([random.permutation(len(z)) % 2 == 0 for z in (x, y)])
     folds = [(half, ~half), (~half, half)]
     # Columns are chosen on the rows that the trees learn from, and the axes without knowing which row is which.
-    columns = [_telling_columns(pooled[learn], is_sample[learn]) for learn, _ in folds]
+    columns = [_telling_columns(pooled[torch.from_numpy(learn)], is_sample[learn]) for learn, _ in folds]
     components = _principal_components(sketch(pooled, SKETCH))
 
     areas = []

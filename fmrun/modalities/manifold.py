@@ -159,7 +159,7 @@ class Manifold(Table):
         """As vectors, so that points on either side of a seam are near."""
         assert data.schema and data.schema.space
         space, standardise = data.schema.space, with_empty_cells(data)
-        others = np.delete(np.arange(data.x.shape[1]), space.places)
+        others = [place for place in range(data.x.shape[1]) if place not in space.places]
 
         def convert(x: Tensor) -> Tensor:
             return torch.cat([self.vectors(torch.from_numpy(space.radians(x.numpy()))), standardise(x)[:, others]], 1)

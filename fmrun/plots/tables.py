@@ -178,7 +178,8 @@ def _histogram(name: str, sampled: np.ndarray, real: np.ndarray | None, column: 
 
 def _outline(sides: np.ndarray, tops: np.ndarray) -> list[float]:
     """x and y in turn, from the baseline over the bars and back down."""
-    return np.column_stack([sides.repeat(2), [BARS_BOTTOM, *tops.repeat(2), BARS_BOTTOM]]).ravel().tolist()
+    heights = np.pad(tops.repeat(2), 1, constant_values=BARS_BOTTOM)
+    return np.column_stack([sides.repeat(2), heights]).ravel().tolist()
 
 
 def _write_spike(pen: ImageDraw.ImageDraw, sampled: np.ndarray, real: np.ndarray | None, column: Column) -> None:

@@ -153,7 +153,7 @@ def _read_idx(folder: Path, stem: str, axes: int) -> np.ndarray:
         content = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
         if content[:4] != bytes([0, 0, 8, axes]):
             raise ValueError("it has no idx header")
-        shape = np.frombuffer(content, ">u4", count=axes, offset=4)
+        shape = np.frombuffer(content, ">u4", count=axes, offset=4).tolist()
         return np.frombuffer(content, np.uint8, offset=4 + 4 * axes).reshape(shape)
 
 
