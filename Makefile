@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 RUN := outputs/first-$(shell date +%Y-%m-%d_%H-%M-%S)
 
-.PHONY: run test check bench bench-tables peers gpu-check reproduce claims
+.PHONY: run test test-all check bench bench-tables peers gpu-check reproduce claims
 
 run: .venv/.installed
 	$(BIN)/fmrun train interpolant=linear coupling=ot out=$(RUN)
@@ -10,6 +10,9 @@ run: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/pytest -n 2
+
+test-all: .venv/.installed-dev
+	$(BIN)/pytest -n 2 -m 'not hub'
 
 check: .venv/.installed-dev
 	$(BIN)/ruff check .
@@ -65,7 +68,7 @@ peers: $(if $(FMRUN_PEERS_PYTHON),,.venv/peers/.installed)
 
 gpu-check: .venv/.installed-dev
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
-	FMRUN_TEST_GPU=1 $(BIN)/pytest -n 4 tests/test_gpu.py tests/runs/test_sd3.py tests/runs/test_lora.py
+	FMRUN_TEST_GPU=1 $(BIN)/pytest -n 4 -m 'not hub' tests/test_gpu.py tests/runs/test_sd3.py tests/runs/test_lora.py
 	$(BIN)/python -m benchmarks.training cifar dit-b
 	$(BIN)/python -m benchmarks.ranks host
 

@@ -3,8 +3,11 @@ import os
 
 import pytest
 import torch
+from hydra.core.config_store import ConfigStore
 from hypothesis import settings
 from PIL import Image
+
+from fmrun.settings import COMMANDS
 
 if not os.environ.get("FMRUN_TEST_GPU"):
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # exact comparisons and two-process tests are about the CPU
@@ -22,6 +25,8 @@ def isolated(tmp_path_factory):
     os.environ["OMP_NUM_THREADS"] = "1"
     torch.set_num_threads(1)
     gc.set_threshold(30_000)  # as the command does
+    yield
+    gc.unfreeze()  # or Triton reports its objects as leaks
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -42,6 +47,27 @@ def no_glimpses(request, monkeypatch):
     """Likewise the pictures of snapshots."""
     if "test_steering" not in request.node.nodeid:
         monkeypatch.setattr("fmrun.commands.train.glimpse", lambda model, path: None)
+
+
+@pytest.fixture(autouse=True)
+def blank_figures(request, monkeypatch):
+    """Likewise a report's figures."""
+    if "report/" not in request.node.nodeid:
+        monkeypatch.setattr("fmrun.report.page.render", lambda figure, extension: b"")
+
+
+@pytest.fixture(autouse=True)
+def small_previews(monkeypatch):
+    monkeypatch.setattr("fmrun.model.preview.MOST_MULTIPLY_ADDS", {"cpu": 1e8, "cuda": 1e8})
+
+
+@pytest.fixture(autouse=True)
+def no_stale_configs():
+    """Hydra copies all that were ever stored, for each command."""
+    yield
+    repository = ConfigStore.instance().repo
+    for name in [name for name in repository if name.removesuffix(".yaml") in COMMANDS]:
+        del repository[name]
 
 
 @pytest.fixture(autouse=True)

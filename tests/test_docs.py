@@ -55,6 +55,10 @@ def desk(tmp_path, monkeypatch, pictures, tiny_text_encoder, tiny_autoencoder, t
     Path("quakes.csv").write_text("lat,lon,depth\n" + "".join(f"{9 * a},{9 * b},{a * b}\n" for a, b in points))
     Path("bonds.csv").write_text("phi,psi\n" + "".join(f"{a},{b}\n" for a, b in points))
     Path("depths.csv").write_text("depth\n0.5\n")
+    Path("words.txt").write_text(
+        "".join(f"{a}{b}t\t{'noun' if a < 'f' else 'verb'}\n" for a in "bcdfgh" for b in "aeiou")
+    )
+    Path("patterns.txt").write_text("c_t\tnoun\n")
     np.save("before.npy", points)
     np.save("after.npy", -points)
     Path("sketches").symlink_to(pictures)
@@ -104,6 +108,7 @@ EXPERIMENTS = {
 
 
 @pytest.mark.parametrize("file", sorted((CONF / "experiment").rglob("*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.slow
 def test_experiments_run(file, desk):
     name = str(file.relative_to(CONF / "experiment").with_suffix(""))
     if imported := name == "results/ddpm":

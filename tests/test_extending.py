@@ -72,6 +72,7 @@ def desk(tmp_path, monkeypatch):
     np.save("prices.npy", np.random.default_rng(0).lognormal(0, 2, (2000, 2)))
 
 
+@pytest.mark.slow
 def test_the_pages_commands_run_and_so_does_what_they_suggest(refused, capsys, tmp_path):
     for words in chain.from_iterable(map(commands, OWN_CODE)):
         assert run(reduced(words)) == 0, words
@@ -83,6 +84,7 @@ def test_the_pages_commands_run_and_so_does_what_they_suggest(refused, capsys, t
     assert "built-in option's name" in refused("train", *OWN)
 
 
+@pytest.mark.slow
 def test_an_objective_and_a_condition_sweep_on_two_ranks_and_are_reported(fmrun):
     words = ["train", *OWN, *TINY, "objective=weighted", "condition=radius", "log_every=4"]
     sweep = fmrun(*words, "-m", "objective.width=4,8", "devices=2")
@@ -106,6 +108,7 @@ def test_an_objectives_own_weights_resume_bit_for_bit(fmrun, monkeypatch, tmp_pa
 
 
 @pytest.mark.parametrize("condition", ["radius", "[class,radius]"])
+@pytest.mark.slow
 def test_a_condition_is_followed_and_survives_reflow(fmrun, condition):
     chain = ["then=[reflow]", "reflow.steps=100", "reflow.nfe=8"]
     out = fmrun("train", *OWN, f"condition={condition}", "steps=300", "batch_size=128", *chain)

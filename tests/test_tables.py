@@ -10,7 +10,7 @@ from fmrun.cli.main import run
 from fmrun.evaluation.calibration import summarise, uniform_ranks
 from tests.commands import read_json, samples
 
-SMALL = ["batch_size=128", "architecture.width=32", "architecture.depth=1", "lr=0.02"]
+SMALL = ["batch_size=128", "architecture.width=32", "architecture.depth=1", "lr=0.02", "weight_decay=0.01"]
 COVARIANCE = np.array([[1, 0.8, 0.3], [0.8, 1, 0.5], [0.3, 0.5, 1]])
 MEAN, UNITS = np.array([10, -3, 0]), np.array([100, 0.01, 1])
 GAUSSIAN = stats.multivariate_normal(MEAN, COVARIANCE * UNITS * UNITS[:, None])

@@ -25,6 +25,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_two_torchrun_nodes_train_one_run_and_only_on_the_same_data(tmp_path):
     """Each node has its own working directory. In the second and third jobs of the sweep, their files differ."""
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
@@ -65,6 +66,7 @@ def test_srun_variables(monkeypatch):
 
 
 @pytest.mark.parametrize("failure", ["raise RuntimeError", "os.kill(os.getpid(), 9)"])
+@pytest.mark.slow
 def test_a_failure_ends_a_rank_that_is_stuck(failure):
     """Sleep stands for a wait in NCCL, which no closed socket ends."""
     script = f"""
@@ -123,6 +125,7 @@ def test_compiling_needs_python_s_headers(monkeypatch, tmp_path):
     assert hardware.can_compile(hardware.CPU)
 
 
+@pytest.mark.slow
 def test_one_process_needs_nothing_that_windows_lacks(tmp_path):
     """The libraries are imported first, since they go by the platform's name."""
     script = f"""

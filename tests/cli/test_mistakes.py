@@ -23,7 +23,7 @@ from tests.commands import TINY, samples
         ("train stpes=3", "'stpes'. Did you mean steps?"),
         ("train +stpes=3", "stpes=3: there is no such setting"),
         ("train steps", "Expected key=value"),
-        ("train coupling=optimal", "no coupling 'optimal'. Choose from independent, ot, sinkhorn"),
+        ("train coupling=optimal", "no coupling 'optimal'. Choose from independent, ot, paired, sinkhorn"),
         ("train coupling=ot coupling.regularization=0.1", "coupling.regularization"),
         ("train coupling=ot +coupling.regularization=0.1", "regularization"),
         ("train coupling=ot coupling.batch_size=300", "multiple or a divisor"),

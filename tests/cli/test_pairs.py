@@ -34,6 +34,7 @@ SHAPES |= {"digits": "8x8", "folder": "8x12x3"}
 UNLABELLED = {"checkerboard", "scurve"}
 ONE_PER_CLASS = {"mnist", "fashion_mnist", "cifar10"}
 COUNTS = {"digits": 1797, "folder": 80} | dict.fromkeys(ONE_PER_CLASS, 12)
+COUNTS |= dict.fromkeys(POINTS - {"array", "table"}, 10_030)  # with the held-out ones
 FIXED_BY_SNAPSHOTS = ("source", "coupling", "interpolant", "target", "time", "codec")
 
 

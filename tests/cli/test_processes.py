@@ -51,6 +51,7 @@ def test_a_sweep_on_two_ranks_equals_one_rank(fmrun):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the workers through /proc")
+@pytest.mark.slow
 def test_a_signal_to_one_rank_saves_and_a_dead_rank_ends_the_job(tmp_path):
     out = tmp_path / "run"
     process = start("train", *LONG[1:], "steps=1000000", "devices=2", f"out={out}")
@@ -117,6 +118,7 @@ def test_a_run_is_kept_from_machines_that_its_file_lock_misses(fmrun, refused, m
     assert run(["train", f"resume={out}", "steps=20"]) == 0
 
 
+@pytest.mark.slow
 def test_submitit(fmrun):
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     sweep = fmrun("train", "-m", *TINY, "seed=0,1", "hydra/launcher=submitit_local")

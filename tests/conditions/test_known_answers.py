@@ -43,11 +43,12 @@ def test_inpainting_without_training_is_exact_for_a_perfect_normal_model(path, t
 
 
 @pytest.mark.parametrize("condition", ["mask", "none"])
+@pytest.mark.slow
 def test_both_routes_give_the_conditional_normal(fmrun, condition):
     np.save("x.npy", np.random.default_rng(0).multivariate_normal(np.zeros(4), COVARIANCE, 10_000))
     np.save("case.npy", CASE)
-    words = ["dataset=array", "dataset.path=x.npy", f"condition={condition}", "architecture.octaves=0"]
-    drawn = library.load(fmrun("train", *words, *SMALL, "steps=500")).sample(2000, 12, given="case.npy")
+    words = ["dataset=array", "dataset.path=x.npy", f"condition={condition}"]
+    drawn = library.load(fmrun("train", *words)).sample(2000, 12, given="case.npy")
     assert (drawn[:, [0, 2]] == CASE[[0, 2]]).all()
     assert_true_conditional(drawn, 0.15, 0.25)
 

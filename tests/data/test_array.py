@@ -1,4 +1,3 @@
-import os
 
 import numpy as np
 import pytest
@@ -100,6 +99,6 @@ def test_a_layout_is_never_ignored(read):
 
 @pytest.mark.parametrize(("dtype", "message"), [(np.float32, "Unpacking"), (np.int8, "Converting")])
 def test_an_array_that_cannot_fit_in_memory_is_refused(read, monkeypatch, dtype, message):
-    monkeypatch.setattr(os, "sysconf", {"SC_PHYS_PAGES": 500, "SC_PAGE_SIZE": 4000}.get)
+    monkeypatch.setattr("fmrun.limits.memory", lambda device: 2_000_000)
     with pytest.raises(UserError, match=rf"{message}.*but there is 2\.0 MB"):
         read(np.zeros((1000, 1000), dtype))

@@ -32,6 +32,7 @@ def test_the_closed_form_has_no_loss_and_another_map_has():
     assert right < 1e-5 * wrong
 
 
+@pytest.mark.slow
 def test_training_finds_the_closed_form(fmrun):
     data = SIGMA * np.random.default_rng(0).normal(size=(50_000, 1))
     np.save("x.npy", data)
@@ -59,6 +60,7 @@ def test_the_derivative_has_one_dropout_mask():
 
 
 @pytest.mark.parametrize("architecture", ["unet", "dit", "mmdit", "diffusers", "mlp", "resnet"])
+@pytest.mark.slow
 def test_every_network_heeds_the_second_time(fmrun, architecture):
     out = fmrun(
         "train", "objective=meanflow", "dataset=digits", f"architecture={architecture}", "steps=4", "batch_size=8"

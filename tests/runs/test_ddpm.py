@@ -39,6 +39,7 @@ def test_the_cifar_model_reproduces_ddim(fmrun):
     assert difference_from_ddim(fmrun("import", f"model={name}"), unet, schedule, 10) < 1e-3
 
 
+@pytest.mark.slow
 def test_other_commands_accept_it(fmrun, tmp_path):
     tiny_pipeline(tmp_path / "ddpm")
     np.save("x.npy", np.random.default_rng(0).integers(0, 255, (60, 8, 8, 3), np.uint8))

@@ -14,6 +14,7 @@ from tests.commands import TINY, at_step, read_json, samples, start, stored
 BRIEFLY = ["steps=10", "batch_size=16", "teacher_nfe=4"]
 
 
+@pytest.mark.slow
 def test_one_step_keeps_unequal_modes_in_proportion(fmrun):
     random, angles = np.random.default_rng(0), np.arange(8) * np.pi / 4
     centres, shares = 4 * np.column_stack([np.cos(angles), np.sin(angles)]), np.arange(2, 10) / 44
@@ -25,6 +26,7 @@ def test_one_step_keeps_unequal_modes_in_proportion(fmrun):
     assert np.mean(distances.min(1) < 1) > 0.8
 
 
+@pytest.mark.slow
 def test_a_flow_map_serves_any_nfe(fmrun, trained):
     student = library.load(fmrun("distill", f"ckpt={trained}", "method=flow_map", "steps=400"))
     target, one_step = (library.load(trained).sample(500, nfe) for nfe in (64, 1))
@@ -33,6 +35,7 @@ def test_a_flow_map_serves_any_nfe(fmrun, trained):
 
 
 @pytest.mark.parametrize("damage", [float("nan"), 0.0])
+@pytest.mark.slow
 def test_a_ruined_student_is_noticed_and_the_best_one_kept(fmrun, trained, monkeypatch, capsys, damage):
     def ruin(ema):
         with torch.no_grad():
@@ -60,6 +63,7 @@ def test_it_never_ends_worse_than_it_began(fmrun, trained, capsys):
     )
 
 
+@pytest.mark.slow
 def test_an_interrupted_one_ends_the_same_and_two_devices_agree(fmrun, trained, monkeypatch, tmp_path):
     words = ["distill", f"ckpt={trained}", *BRIEFLY, "log_every=1"]
     process = start(*words, "devices=2", f"out={tmp_path / 'two'}")
@@ -114,16 +118,19 @@ def test_without_its_data_it_says_so_and_learns_from_the_teacher(fmrun, refused,
 
 
 @pytest.mark.parametrize("method", ["matching", "flow_map"])
+@pytest.mark.slow
 def test_one_step_draws_a_small_table_of_categories(fmrun, capsys, method):
     pairs = ["cat,fish"] * 500 + ["dog,bone"] * 300 + ["hen,corn"] * 200
     Path("x.csv").write_text("\n".join(["animal,food", *pairs]))
-    teacher = fmrun("train", "dataset=table", "dataset.path=x.csv", "dataset.holdout=0", "steps=200")
+    data = ["dataset=table", "dataset.path=x.csv", "dataset.holdout=0"]
+    teacher = fmrun("train", *data, "steps=200", "weight_decay=0.01")
     student = fmrun("distill", f"ckpt={teacher}", f"method={method}", "steps=250", "batch_size=64", "teacher_nfe=16")
     assert ("could memorise as few as 1,000" in capsys.readouterr().out) == (method == "matching")
     shares = library.load(student).sample(2000, 1).value_counts(normalize=True)
     np.testing.assert_allclose(shares[[("cat", "fish"), ("dog", "bone"), ("hen", "corn")]], [0.5, 0.3, 0.2], atol=0.08)
 
 
+@pytest.mark.slow
 def test_guidance_is_baked_in(fmrun, refused):
     """Two classes that overlap, which guidance pushes apart."""
     labels = np.arange(4000) % 2
@@ -136,6 +143,7 @@ def test_guidance_is_baked_in(fmrun, refused):
     assert "doesn't apply" in refused("sample", f"ckpt={student}", "guidance=2")
 
 
+@pytest.mark.slow
 def test_latents_and_a_report(fmrun, pictures, tiny_autoencoder):
     words = ["dataset=folder", f"dataset.path={pictures}", "dataset.size=16", "codec=vae", "condition=class"]
     words += [f"codec.model={tiny_autoencoder}", "steps=3", "batch_size=4", "then=[distill,eval]", "eval.n=8"]

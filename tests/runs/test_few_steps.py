@@ -47,6 +47,7 @@ def test_pairs_stay_together_and_finished_shards_are_kept(tmp_path):
     np.testing.assert_array_equal(pairs.keys, np.arange(101) % 7)
 
 
+@pytest.mark.slow
 def test_reflow_straightens_and_distillation_knows_its_nfe(fmrun, refused, trained):
     out = fmrun("reflow", f"ckpt={trained}", "rounds=2", "steps=300", "distill=1")
     teacher, first, second = read_json(out / "rounds.json")
@@ -113,6 +114,7 @@ def test_a_fit_that_moves_samples_away_from_the_data_is_not_used(fmrun, trained,
     np.testing.assert_array_equal(library.load(model).sample(9, 3), before)
 
 
+@pytest.mark.slow
 def test_guidance_is_baked_in(fmrun, refused):
     """Two classes that overlap, which guidance pushes apart."""
     labels = np.arange(4000) % 2

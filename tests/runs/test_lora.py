@@ -14,11 +14,6 @@ from tests.commands import TINY, assert_same_state, at_step, stored
 pytest.importorskip("peft")
 
 
-@pytest.fixture(autouse=True)
-def small_previews(monkeypatch):
-    monkeypatch.setattr("fmrun.model.preview.affordable_count", lambda *_: 4)
-
-
 def field(out, label=0):
     model, x = library.load(out, "cpu"), torch.randn(2, 3, 8, 12, generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
@@ -99,6 +94,7 @@ def test_it_needs_a_trained_transformer(fmrun, refused):
     assert "lora= needs a transformer" in refused(*adapting(fmrun("train", *TINY)))
 
 
+@pytest.mark.slow
 def test_adapters_end_the_same_when_sharded(fmrun, parent):
     words = adapting(parent, "steps=3", "precision=float32", "accelerator=cpu")
     assert_same_state(fmrun(*words), fmrun(*words, "devices=2", "shard=true"), tolerance=2e-4)

@@ -54,6 +54,7 @@ def test_a_torus_fills_any_of_its_angles(fmrun, tmp_path):
     assert (filled["psi"][::2].median(), filled["phi"][1::2].median()) == pytest.approx((45, 270), abs=12)
 
 
+@pytest.mark.slow
 def test_classes_and_transport_resume_exactly_and_are_scored(fmrun):
     words = [*SPHERE, "condition=class", "coupling=ot", "decay=0", "warmup=0"]
     whole, halves = fmrun("train", *words, "steps=4"), fmrun("train", *words, "steps=2")

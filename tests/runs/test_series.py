@@ -10,6 +10,7 @@ from tests.commands import read_json, samples
 BRIEF = ["steps=2", "batch_size=4"]
 
 
+@pytest.mark.slow
 def test_signals_come_back_smooth_in_their_own_units(fmrun):
     phases = np.random.default_rng(0).uniform(0, 2 * np.pi, (400, 1))
     turn = np.linspace(0, 6, 32)

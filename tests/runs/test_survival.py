@@ -48,6 +48,7 @@ def test_extending_keeps_the_weights_that_were_evaluated(fmrun, more):
     assert all(f"| {step} |" in table for step in (12, stored(out)["training"]["step"]))
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_no_run(tmp_path):
     """Both the process of the sweep and its workers write to it."""
     command = [sys.executable, "-m", "fmrun", "train", *TINY, "-m", "seed=0,1", "devices=2", f"out={tmp_path}"]

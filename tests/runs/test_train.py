@@ -27,6 +27,7 @@ def test_the_mixture_is_learned(trained):
 @pytest.mark.parametrize(
     ("path", "target"), [("linear", "noise"), ("trig", "data"), ("vp", "score"), ("bridge", "velocity")]
 )
+@pytest.mark.slow
 def test_a_correlated_gaussian_of_any_offset_and_scale(fmrun, path, target):
     covariance, offset, scale = np.array([[1, 0.8], [0.8, 1]]), np.array([1e4, -3]), np.array([50, 1e-3])
     np.save("x.npy", offset + scale * np.random.default_rng(0).multivariate_normal([0, 0], covariance, 20_000))
@@ -118,6 +119,7 @@ def test_a_mishap_keeps_the_last_good_checkpoint(monkeypatch, tmp_path, capsys, 
 
 
 @pytest.mark.parametrize(("architecture", "condition"), [("unet", "class"), ("dit", "class"), ("mmdit", "text")])
+@pytest.mark.slow
 def test_conditions_are_followed(fmrun, pictures, tiny_text_encoder, architecture, condition):
     words = [f"architecture={architecture}", f"condition={condition}", "architecture.width=32", "coupling=ot"]
     words += [f"condition.encoder={tiny_text_encoder}"] * (condition == "text")

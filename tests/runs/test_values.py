@@ -164,6 +164,7 @@ def test_an_export_names_no_private_file_and_needs_none(fmrun, with_parts, tmp_p
 
 
 @pytest.mark.parametrize(("features", "rank"), [(80, 2), (400, 4)])
+@pytest.mark.slow
 def test_a_perceptron_narrower_than_its_data_still_denoises(fmrun, features, rank):
     basis = np.linalg.qr(normal(features, rank))[0].T
     np.save("x.npy", normal(2000, rank) @ basis)

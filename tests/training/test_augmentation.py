@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -28,6 +29,7 @@ def test_the_label_says_exactly_how_a_picture_and_its_given_one_were_moved():
     assert len(seen) >= 7
 
 
+@pytest.mark.slow
 def test_a_one_sided_pattern_is_never_mirrored_in_samples(fmrun, tmp_path):
     x = np.random.default_rng(0).integers(0, 40, (200, 4, 4, 1), np.uint8)
     x[:, :, :2] += 200

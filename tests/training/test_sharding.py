@@ -14,6 +14,7 @@ WORDS = ["dataset=digits", "condition=class", "coupling=ot", "batch_size=12", "p
 @pytest.mark.parametrize(
     "network", ["architecture=unet architecture.width=40", "architecture=mmdit architecture.depth=2 micro_batch=3"]
 )
+@pytest.mark.slow
 def test_a_sharded_run_ends_where_a_plain_one_does(fmrun, network):
     """On three ranks, which divide few weights evenly."""
     words = ["train", *WORDS, *network.split(), "lr=0.001"]
@@ -24,6 +25,7 @@ def test_a_sharded_run_ends_where_a_plain_one_does(fmrun, network):
     assert losses[0] == pytest.approx(losses[1], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_sharded_run_resumes_on_any_number_of_devices(fmrun, tmp_path):
     scores = ["eval_every=5", "eval.n=20", "eval.nfe=1"]
     out = fmrun("train", *WORDS, *scores, "lr=0.001", "devices=2", "shard=true")
