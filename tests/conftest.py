@@ -53,7 +53,7 @@ def no_glimpses(request, monkeypatch):
 def blank_figures(request, monkeypatch):
     """Likewise a report's figures."""
     if "report/" not in request.node.nodeid:
-        monkeypatch.setattr("fmrun.report.page.render", lambda figure, extension: b"")
+        monkeypatch.setattr("fmrun.report.figures.render", lambda figure, extension: b"")
 
 
 @pytest.fixture(autouse=True)
@@ -66,7 +66,7 @@ def no_stale_configs():
     """Hydra copies all that were ever stored, for each command."""
     yield
     repository = ConfigStore.instance().repo
-    for name in [name for name in repository if name.removesuffix(".yaml") in COMMANDS]:
+    for name in [name for name in repository if name.removesuffix(".yaml") in (*COMMANDS, "resumed")]:
         del repository[name]
 
 
