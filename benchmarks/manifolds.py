@@ -60,7 +60,7 @@ def even_points(n):
 
 
 def mixture(arguments):
-    random, parts = np.random.default_rng(0), list(map(vonmises_fisher, vectors(CENTRES), CONCENTRATIONS))
+    random, parts = np.random.default_rng(0), list(map(vonmises_fisher, vectors(CENTRES), CONCENTRATIONS, strict=True))
 
     def draw(n):
         return np.stack([part.rvs(n, random) for part in parts])[random.choice(len(parts), n, p=WEIGHTS), np.arange(n)]

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 def load(
     ckpt: str | os.PathLike[str], device: str | None = None, trust: bool = False, ema_length: float | None = None
-) -> "Model":
+) -> Model:
     """The model in a run folder, a checkpoint or an export. `trust` lets it import the classes it names."""
     from fmrun.model.model import Model  # here, so that the command's help doesn't wait for torch
 

@@ -109,7 +109,7 @@ def is_intact(path: Path) -> bool:
             return True
         if seal["checksum"] != _checksum(path):
             return False
-    except (OSError, ValueError, LookupError, TypeError):  # the file is missing, or its seal is damaged
+    except OSError, ValueError, LookupError, TypeError:  # the file is missing, or its seal is damaged
         return False
     if not untouched:  # it was only copied
         with suppress(OSError):  # a shared cache may be read-only

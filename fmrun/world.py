@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -14,8 +14,6 @@ from torch import Tensor
 
 from fmrun.errors import UserError, require
 
-Item = TypeVar("Item")
-Value = TypeVar("Value")
 # One process may fill a cache for hours while the others wait. A dead one is noticed by other means, in cli/.
 PATIENCE = timedelta(hours=12)
 THREADS = torch.get_num_threads()
@@ -29,7 +27,7 @@ class World:
     nodes: int = 1
 
     @classmethod
-    def join(cls, accelerator: str, devices: int, nodes: int) -> "World":
+    def join(cls, accelerator: str, devices: int, nodes: int) -> World:
         """Meet the other processes, if any, through the variables that torchrun sets."""
         gpus = torch.cuda.device_count() if accelerator != "cpu" else 0
         require(gpus or accelerator != "cuda", "accelerator=cuda, but torch sees no GPU.")
@@ -54,7 +52,7 @@ class World:
         if self.main:
             print(message, flush=True)
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Every process's value, on every process."""
         values: list[Any] = [value] * self.size
         if self.size > 1:
@@ -80,7 +78,7 @@ class World:
         dist.all_gather(list(results.split(most)), padded)
         return results[: len(stack)]
 
-    def each(self, action: Callable[[], Value]) -> list[Value]:
+    def each[Value](self, action: Callable[[], Value]) -> list[Value]:
         """Act on every process, and gather the results. One's refusal is raised on all, so they stay in step."""
         try:
             outcome: tuple[Any, Exception | None] = action(), None
@@ -92,11 +90,11 @@ class World:
                 raise failure
         return [value for value, _ in outcomes]
 
-    def once(self, action: Callable[[], Value]) -> Value:
+    def once[Value](self, action: Callable[[], Value]) -> Value:
         """Act on the main process only. All get its result."""
         return self.each(action if self.main else idle)[0]
 
-    def share(self, work: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
+    def share[Item, Value](self, work: Callable[[Item], Value], items: Iterable[Item]) -> Iterator[Value]:
         """work(item) for each item, in order, on every process, with the work divided among them."""
         remaining = iter(items)
         while wave := list(islice(remaining, self.size)):

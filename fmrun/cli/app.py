@@ -84,7 +84,7 @@ def call_hydra(config_name: str, words: list[str], task: Callable[[DictConfig], 
         patch.object(sys, "argv", ["fmrun", *words]),
         patch.dict(os.environ, HYDRA_FULL_ERROR="1"),  # or Hydra prints errors itself
         # One of Hydra 1.3's help texts isn't a string, which argparse refuses. Nothing public turns that off.
-        patch.object(ArgumentParser, "_check_help", create=sys.version_info < (3, 14)),
+        patch.object(ArgumentParser, "_check_help"),
     ):
         hydra.main("pkg://fmrun.conf", config_name, version_base="1.3")(main)()
     if failures:

@@ -25,7 +25,7 @@ class Arguments:
     overrides: dict[str, str] = field(default_factory=dict)  # by key as typed, with any + or ~
 
     @classmethod
-    def parse(cls, words: list[str]) -> "Arguments":
+    def parse(cls, words: list[str]) -> Arguments:
         found = cls()
         for before, word in zip(["", *words], map(unicode_only, words), strict=False):
             if word.startswith("-") or (before in FLAGS_WITH_VALUE and "=" not in word):

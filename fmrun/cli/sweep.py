@@ -33,7 +33,7 @@ class Sweep:
     outcomes: Path  # a file per job, since jobs may run on other machines
 
     @classmethod
-    def of(cls, out: Path, overrides: list[str]) -> "Sweep":
+    def of(cls, out: Path, overrides: list[str]) -> Sweep:
         swept = [override for override in overrides if re.search(r"[,(]", override.partition("=")[2])]
         try:
             parsed = OverridesParser.create().parse_overrides(swept) if swept else []

@@ -28,7 +28,7 @@ class Request:
     def is_empty(self) -> bool:
         return all(value is None for value in vars(self).values())
 
-    def filled(self, other: "Request | None", keys: Sequence[str]) -> "Request":
+    def filled(self, other: Request | None, keys: Sequence[str]) -> Request:
         """With the other's values where this one leaves these keys open."""
         return replace(self, **{key: getattr(other, key, None) for key in keys if getattr(self, key) is None})
 
@@ -56,7 +56,7 @@ class Values:
     starts: Callable[[np.ndarray], Tensor] | None = None  # by example, in model space, in place of the source
 
     @classmethod
-    def of(cls, **arrays: np.ndarray | Tensor) -> "Values":
+    def of(cls, **arrays: np.ndarray | Tensor) -> Values:
         """Example i gets row i of each array, starting again at the end."""
         tensors = {name: array if isinstance(array, Tensor) else torch.tensor(array) for name, array in arrays.items()}
         (count,) = {len(tensor) for tensor in tensors.values()}
@@ -67,7 +67,7 @@ class Values:
     def __call__(self, examples: np.ndarray, device: torch.device) -> Cond:
         return {name: moved(value, device) for name, value in self.lookup(self.keys(examples)).items()}
 
-    def in_order(self, rows: np.ndarray) -> "Values":
+    def in_order(self, rows: np.ndarray) -> Values:
         """Example i gets the condition of rows[i], starting again at the end."""
 
         def reordered(function: Any) -> Any:

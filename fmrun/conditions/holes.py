@@ -36,12 +36,12 @@ class Holes:
     comes_with: Request | None = None
 
     @classmethod
-    def random(cls, x: np.ndarray) -> "Holes":
+    def random(cls, x: np.ndarray) -> Holes:
         sides = sides_of(x)
         return cls(x, lambda keys: random_masks(keys, sides, only_scattered=x.ndim == 2))
 
     @classmethod
-    def read(cls, request: Request, shape: tuple[int, ...], modality: Modality, by_channel: bool = False) -> "Holes":
+    def read(cls, request: Request, shape: tuple[int, ...], modality: Modality, by_channel: bool = False) -> Holes:
         """`by_channel` allows a position to be hidden in only some of its channels."""
         x, comes_with = read_cases(request.given, shape, modality, may_be_empty=True)
         hidden = torch.tensor(False) if request.mask is None else torch.from_numpy(read_masks(request, x))

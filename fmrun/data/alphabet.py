@@ -39,7 +39,7 @@ class Alphabet:
     log_jacobian = 0.0
 
     @classmethod
-    def fit(cls, x: np.ndarray) -> "Alphabet":
+    def fit(cls, x: np.ndarray) -> Alphabet:
         """To held-out rows too, or some of those would be impossible."""
         codes = np.flatnonzero(np.bincount(x.ravel())[1:]) + 1
         return cls("".join(map(chr, codes)), int(np.count_nonzero(x, 1).min()), x.shape[1])

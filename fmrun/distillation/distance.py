@@ -42,7 +42,7 @@ class FeatureDistance:
     @classmethod
     def to(
         cls, examples: Examples, conditions: Values, most: int, teacher: Model, seed: int, world: World
-    ) -> "FeatureDistance":
+    ) -> FeatureDistance:
         """To a random choice of examples, which are in model space."""
         rows = np.random.default_rng(seed).permutation(examples.rows)[:most]
         rows = np.resize(rows, max(2, len(rows)))  # a covariance needs two

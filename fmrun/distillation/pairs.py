@@ -36,7 +36,7 @@ class Pairs:
     keys: np.ndarray  # of their conditions
 
     @classmethod
-    def load(cls, folder: Path) -> "Pairs":
+    def load(cls, folder: Path) -> Pairs:
         return cls(*(map_array(folder / f"{name}.npy") for name in NAMES))
 
 

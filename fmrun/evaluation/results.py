@@ -113,7 +113,7 @@ class Results:
         grid += [cells(row.title, row.values) for row in self.rows]
         grid += [cells("real data", self.floor)] if self.floor else []
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-        lines = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in grid]
+        lines = ["  ".join(map(str.ljust, line, widths, strict=False)).rstrip() for line in grid]
         geometry = ", ".join(f"{name} {value:.4g}" for name, value in self.geometry.items())
         return [*lines, geometry] if geometry else lines
 

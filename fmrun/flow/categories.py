@@ -21,7 +21,7 @@ class CategoricalFlow(Flow):
     sizes: tuple[int, ...] = ()  # of each category
 
     @classmethod
-    def of(cls, flow: Flow, sizes: tuple[int, ...]) -> "CategoricalFlow":
+    def of(cls, flow: Flow, sizes: tuple[int, ...]) -> CategoricalFlow:
         flow.require_conversions("A table with categories or empty cells")
         return cls(**{field.name: getattr(flow, field.name) for field in fields(Flow)}, sizes=sizes)
 

@@ -29,7 +29,7 @@ def scaled(coefficient: Tensor, x: Tensor) -> Tensor:
 
 def mix(weights: Tensor, ends: list[Tensor]) -> Tensor:
     """The sum of (x0, x1, z) with these weights."""
-    first, *others = map(scaled, weights, ends)
+    first, *others = map(scaled, weights, ends, strict=False)
     return sum(others, first)
 
 
@@ -76,7 +76,7 @@ class Flow:
     def interval(self) -> tuple[float, float]:
         return safe_interval(self.interpolant, self.target)
 
-    def with_network(self, net: Network) -> "Flow":
+    def with_network(self, net: Network) -> Flow:
         """Unlike `dataclasses.replace`, this keeps what has been worked out about the path."""
         flow = copy.copy(self)
         vars(flow).update(net=net, converts=self.converts, interval=self.interval)

@@ -27,7 +27,7 @@ def parse_formula(text: str) -> Callable[[Tensor], Tensor]:
     try:
         tree = ast.parse(text.strip().replace("^", "**"), mode="eval").body
         evaluate(tree, torch.zeros(()))
-    except (SyntaxError, RecursionError, OverflowError):
+    except SyntaxError, RecursionError, OverflowError:
         raise UserError(
             f"Can't read the formula {text!r}. Use t, numbers, pi, e, + - * / ^ and {', '.join(FUNCTIONS)}."
         ) from None

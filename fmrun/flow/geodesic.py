@@ -23,7 +23,7 @@ class GeodesicFlow(Flow):
     converts = False
 
     @classmethod
-    def of(cls, flow: Flow, space: Spheres) -> "GeodesicFlow":
+    def of(cls, flow: Flow, space: Spheres) -> GeodesicFlow:
         given = {each.name: getattr(flow, each.name) for each in fields(Flow)}
         return replace(cls(**given, space=space), gaussian=False, variances=None)
 

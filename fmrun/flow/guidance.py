@@ -25,7 +25,7 @@ class Guide(Protocol):
 
     def wrap(self, net: Network) -> Network: ...
 
-    def with_own_networks(self, change: Callable[[Network], Network]) -> "Guide":
+    def with_own_networks(self, change: Callable[[Network], Network]) -> Guide:
         """With a change to any networks that it brings along, so that their passes can be counted."""
         return self
 

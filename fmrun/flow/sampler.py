@@ -76,7 +76,7 @@ class Sampler:
         grid: GridName = "uniform",
         shift: float = 1.0,
         straighten: bool = False,
-    ) -> "Sampler":
+    ) -> Sampler:
         """The sampler that evaluates the field exactly `nfe` times, which is None for an adaptive solver."""
         cost = solver.evaluations
         if cost is None:
@@ -106,7 +106,7 @@ class Sampler:
     def is_fitted(self) -> bool:
         return isinstance(self.solver, Fitted)
 
-    def reversed(self) -> "Sampler":
+    def reversed(self) -> Sampler:
         """From data to the source."""
         require(not isinstance(self.solver, EulerMaruyama), "solver=sde can't invert. Use an ODE solver.")
         return replace(self, grid=self.grid.flip(0))

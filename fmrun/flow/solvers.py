@@ -205,6 +205,6 @@ class Fitted:
         terms = [x]
         for t, row, end in zip(self.times, self.weights, grid[1:], strict=True):
             terms.append(field(x, t))
-            first, *others = map(torch.mul, row, terms)
+            first, *others = map(torch.mul, row, terms, strict=False)
             x = sum(others, first)
             yield end, x

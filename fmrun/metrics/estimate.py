@@ -35,15 +35,15 @@ class Estimate(float):
         return cls(hits / trials, math.sqrt(middle * (1 - middle) / (trials + 4)))
 
     @classmethod
-    def mean(cls, parts: Sequence["Estimate"], independent: int) -> Self:
+    def mean(cls, parts: Sequence[Estimate], independent: int) -> Self:
         """The mean of estimates, of which only `independent` share no examples."""
         return cls(fmean(parts), math.sqrt(fmean(part.error**2 for part in parts) / independent))
 
-    def root(self) -> "Estimate":
+    def root(self) -> Estimate:
         root = math.sqrt(max(self, 0))
         return Estimate(root, min(self.error / (2 * root), math.sqrt(self.error)) if root else 0.0)
 
-    def exceeds(self, other: "Estimate", errors: float = Z) -> bool:
+    def exceeds(self, other: Estimate, errors: float = Z) -> bool:
         """Whether it is larger by more than the noise in both."""
         return self - other > errors * math.hypot(self.error, other.error)
 

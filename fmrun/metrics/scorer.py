@@ -60,7 +60,7 @@ class Embedded(NamedTuple):
     sketches: Tensor  # of the raw values, in which copies are looked for
 
     @classmethod
-    def join(cls, parts: Iterable["Embedded"], n: int) -> "Embedded":
+    def join(cls, parts: Iterable[Embedded], n: int) -> Embedded:
         """Fills in place, since concatenating would hold everything twice."""
         whole, start = None, 0
         for part in parts:

@@ -136,14 +136,14 @@ class Modality(Protocol):
         """Spread discrete values over their intervals, or their density could be infinite."""
         return x
 
-    def noise(self) -> "Modality":
+    def noise(self) -> Modality:
         """The modality in which this one's standard normal source is read and written."""
 
     def require_starts(self, use: str) -> None:
         """Refuses this use of starting points, if samples don't follow from those."""
         return
 
-    def decode_between(self, other: "Modality", x: Tensor, share: float) -> Tensor:
+    def decode_between(self, other: Modality, x: Tensor, share: float) -> Tensor:
         """A state on the way to the other end of a flow, in units that go `share` of the way to that end's."""
         here, there = self.decode(x), other.decode(x)
         between = torch.lerp(here.double(), there.double(), share)

@@ -41,7 +41,7 @@ class Checkpoint:
     profile: Profile | None = None
 
     @classmethod
-    def of(cls, spec: Spec, weights: Weights, training: dict[str, Any] | None = None) -> "Checkpoint":
+    def of(cls, spec: Spec, weights: Weights, training: dict[str, Any] | None = None) -> Checkpoint:
         weights = on_host(weights)
         frozen = [spec.frozen.get("id") or spec.frozen["sha256"]] if spec.frozen else []
         return cls(spec, weights, digest(weights_checksum(weights), spec.interpolant, spec.target, *frozen), training)
@@ -73,7 +73,7 @@ class Checkpoint:
                     draft.write_bytes(save({key: value.clone() for key, value in weights.items()}))
 
     @classmethod
-    def load(cls, path: Path, trust: bool = False) -> "Checkpoint":
+    def load(cls, path: Path, trust: bool = False) -> Checkpoint:
         stored = read_export(path) if path.suffix == ".safetensors" else read_checkpoint(path)
         require(isinstance(stored, dict) and "fmrun_format" in stored, f"{path} is not an fmrun checkpoint.")
         require(

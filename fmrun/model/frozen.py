@@ -49,7 +49,7 @@ def read_frozen(frozen: Options) -> dict[str, Tensor]:
         return {f"{frozen['module']}.{name}": weight for name, weight in read_weights(frozen).items()}
     try:
         weights = {name: weight.clone() for name, weight in load_file(frozen["file"]).items()}
-    except (FileNotFoundError, SafetensorError):
+    except FileNotFoundError, SafetensorError:
         weights = {}
     if id_of(weights) != frozen["id"]:
         raise UserError(

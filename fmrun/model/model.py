@@ -67,7 +67,7 @@ class Model:
         device: torch.device | str | None = None,
         trust: bool = False,
         ema_length: float | None = None,
-    ) -> "Model":
+    ) -> Model:
         path = locate(ckpt)
         checkpoint = Checkpoint.load(path, trust)
         if ema_length is not None:
@@ -76,7 +76,7 @@ class Model:
             network = checkpoint.spec.build_network()
         try:
             network.load_state_dict(checkpoint.weights)
-        except (RuntimeError, TypeError):
+        except RuntimeError, TypeError:
             raise UserError(f"{path} is damaged: its weights don't fit its architecture.") from None
         target = usable_device(device)
         return cls(
@@ -89,14 +89,14 @@ class Model:
             ema_length=ema_length,
         )
 
-    def reloaded(self, run: Path, file: Path = LAST) -> "Model":
+    def reloaded(self, run: Path, file: Path = LAST) -> Model:
         """This model with the weights that a run stored. Only tensors are taken, so the file needs no trust."""
         checkpoint = Checkpoint.load(run / file, trust=True)
         network = copy.deepcopy(self.network).to(self.device).eval()  # Lightning leaves a trained one on the host
         network.load_state_dict(checkpoint.weights)
         return replace(self, network=network, id=checkpoint.id, path=run / file, early=checkpoint.early)
 
-    def with_spec(self, spec: Spec) -> "Model":
+    def with_spec(self, spec: Spec) -> Model:
         network = self.network
         if self.spec.frozen and not spec.frozen:
             network = spec.build_network()
@@ -213,7 +213,7 @@ class Model:
         at: float | Sequence[float] | None = None,
         guidance: float = 1.0,
         autoguidance: float | Literal["auto"] = 1.0,
-        guide: "Model | str | os.PathLike[str] | None" = None,
+        guide: Model | str | os.PathLike[str] | None = None,
         interpolate: Sequence[End] = (),
     ) -> Any:
         """Samples in the data's own units, the same as `fmrun sample` gives: an array, uint8 NHWC for pictures.
@@ -267,7 +267,7 @@ class Model:
         self,
         inner: Guide,
         weight: float | Literal["auto"],
-        weak: "Model | None" = None,
+        weak: Model | None = None,
         interval: tuple[float, float] = (0.0, 1.0),
     ) -> Guide:
         """`inner`, and then autoguidance by `weak` or by this run's first snapshot. `auto` is the best known weight."""

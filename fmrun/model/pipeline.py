@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,7 +22,6 @@ from fmrun.model.starts import StartingPoints
 from fmrun.progress import Progress
 from fmrun.world import World
 
-Collected = TypeVar("Collected")
 NO_INVERSE = "With coupling=paired on a noisy path, the network is told where it started, so it can't run backwards."
 
 
@@ -83,13 +81,13 @@ class Pipeline:
     inpainting: Inpainting | None = None  # for conditions that hold known values
     tells_source: bool = False
 
-    def under(self, conditions: Values) -> "Pipeline":
+    def under(self, conditions: Values) -> Pipeline:
         """With other conditions, and the starting points that they bring, if any."""
         own = conditions.starts
         starts = StartingPoints(lambda part: own(np.asarray(part)), self.starts.count) if own else self.starts
         return replace(self, conditions=conditions, starts=starts)
 
-    def run(
+    def run[Collected](
         self,
         sampler: Sampler,
         indices: range,
@@ -151,9 +149,9 @@ class Pipeline:
     def shape(self) -> tuple[int, ...]:
         return tuple(self.starts(range(1)).shape[1:])
 
-    def in_float32(self) -> "Pipeline":
+    def in_float32(self) -> Pipeline:
         return replace(self, flow=self.float32_flow)
 
-    def for_sampler(self, sampler: Sampler) -> "Pipeline":
+    def for_sampler(self, sampler: Sampler) -> Pipeline:
         """An adaptive solver would take bfloat16's rounding for its own error."""
         return self.in_float32() if sampler.solver.evaluations is None else self

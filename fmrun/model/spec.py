@@ -90,7 +90,7 @@ class Spec:
         return Frozen(network, frozen or read_frozen(self.frozen), self.lora) if self.frozen else network
 
     @property
-    def unfrozen(self) -> "Spec":
+    def unfrozen(self) -> Spec:
         """Of the plain network, all of whose weights are trained."""
         return replace(self, frozen=None, lora=None)
 
@@ -117,7 +117,7 @@ class Spec:
         flow = self.built_modality.specialise(replace(flow, jumps=self.two_times or "nfe" in self.objective))
         return flow_on(vars(self), Straightened(flow, self.base["floor"])) if self.base else flow
 
-    def student(self, guidance: float = 1.0, objective: Options = FLOW_MATCHING) -> "Spec":
+    def student(self, guidance: float = 1.0, objective: Options = FLOW_MATCHING) -> Spec:
         """The same weights as a velocity on the linear path, to be trained on stored pairs."""
         baked = guidance if self.baked_guidance is None else self.baked_guidance * guidance
         trained = self if self.lora else self.unfrozen  # a student trains its teacher's adapters, or else all

@@ -20,11 +20,11 @@ class StartingPoints:
     count: int = sys.maxsize
 
     @classmethod
-    def normal(cls, seed: int, shape: tuple[int, ...]) -> "StartingPoints":
+    def normal(cls, seed: int, shape: tuple[int, ...]) -> StartingPoints:
         return cls(lambda indices: standard_normal(seed, indices, shape))
 
     @classmethod
-    def of_rows(cls, x: np.ndarray, rows: np.ndarray, modality: Modality, device: torch.device) -> "StartingPoints":
+    def of_rows(cls, x: np.ndarray, rows: np.ndarray, modality: Modality, device: torch.device) -> StartingPoints:
         """x[rows], which are in their own units."""
         return cls(
             lambda part: modality.encode(torch.from_numpy(x[rows[part.start : part.stop]]).to(device)), len(rows)

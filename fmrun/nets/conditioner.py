@@ -100,7 +100,7 @@ class Conditioner(nn.Module):
         return F.layer_norm(text, text.shape[-1:]), mask
 
     @torch.no_grad()
-    def continue_from(self, old: "Conditioner", classes: Sequence[str], old_classes: Sequence[str]) -> None:
+    def continue_from(self, old: Conditioner, classes: Sequence[str], old_classes: Sequence[str]) -> None:
         """Take `old`'s weights, with classes by name. What it lacks starts as its null condition."""
         self.time.load_state_dict(old.time.state_dict())
         self.null.copy_(old.null)

@@ -41,7 +41,7 @@ class Frozen(nn.Module):
     def forward(self, x: Tensor, t: Tensor, cond: Cond) -> Tensor:
         return self.network(x, t, cond)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Frozen":
+    def __deepcopy__(self, memo: dict[int, Any]) -> Frozen:
         memo.update({id(weight): weight for weight in frozen_weights(self).values()})
         twin = memo[id(self)] = Frozen.__new__(type(self))
         twin.__setstate__(copy.deepcopy(self.__getstate__(), memo))

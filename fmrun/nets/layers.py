@@ -1,17 +1,16 @@
 """The layers that the networks share."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-Layer = TypeVar("Layer", bound=nn.Module)
 LONGEST_UNFUSED = 512  # tokens. Beyond, the weights kept for the backward pass would dominate memory
 
 
-def zeroed(layer: Layer) -> Layer:
+def zeroed[Layer: nn.Module](layer: Layer) -> Layer:
     """`layer` with all its parameters at zero, so that a residual branch starts as the identity."""
     for parameter in layer.parameters():
         nn.init.zeros_(parameter)

@@ -23,15 +23,15 @@ class Batch(NamedTuple):
     cond: Cond
     uniform: Tensor | None = None  # (n, 2) in [0, 1), for draws that mustn't depend on the number of devices
 
-    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+    def map(self, change: Callable[[Tensor], Tensor]) -> Batch:
         z, uniform = (None if value is None else change(value) for value in (self.z, self.uniform))
         cond = {name: change(value) for name, value in self.cond.items()}
         return Batch(change(self.x0), change(self.x1), change(self.t), z, cond, uniform)
 
-    def part(self, rows: slice) -> "Batch":
+    def part(self, rows: slice) -> Batch:
         return self.map(lambda value: value[rows])
 
-    def split(self, size: int | None) -> list["Batch"]:
+    def split(self, size: int | None) -> list[Batch]:
         if size is None or size >= len(self.t):
             return [self]
         return [self.part(slice(start, start + size)) for start in range(0, len(self.t), size)]

@@ -75,7 +75,7 @@ def _shown(x: np.ndarray, data: np.ndarray | None, paths: np.ndarray | None) -> 
     return {title: points[..., :MOST_POINTS, :] for title, points in named.items() if points is not None}
 
 
-def _fill(panel: "Axes", title: str, points: np.ndarray, captions: Sequence[str], turn: float) -> None:
+def _fill(panel: Axes, title: str, points: np.ndarray, captions: Sequence[str], turn: float) -> None:
     if title == "data":
         panel.scatter(points[:, 0], points[:, 1], c=DARK_GREY, **DOT)
     elif title == "samples":

@@ -41,14 +41,14 @@ def abbreviations(names: Iterable[str], longest: int) -> dict[str, str]:
     return short
 
 
-def set_text(artist: "Text", text: str) -> None:
+def set_text(artist: Text, text: str) -> None:
     """Give a matplotlib text a user's words. Each line is made legible, and dollar signs stay dollar signs."""
     text = "\n".join(map(legible, text.split("\n")))
     families = dict.fromkeys(font.family for font in (_bundled_font(), *map(_font_of, text)) if font)
     artist.set(text=text, fontfamily=list(families), parse_math=False, usetex=False)
 
 
-def add_legend(axes: "Axes", entries: Sequence[tuple["Artist", str]], **options: Any) -> None:
+def add_legend(axes: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> None:
     # The names go in afterwards, since matplotlib leaves out those that start with an underscore.
     legend = axes.legend([artist for artist, _ in entries], ["name"] * len(entries), **options)
     for text, (_, name) in zip(legend.get_texts(), entries, strict=True):
@@ -117,5 +117,5 @@ def _characters_in(file: str) -> frozenset[int]:
 
     try:
         return frozenset(FT2Font(file).get_charmap())
-    except (OSError, RuntimeError):  # matplotlib's list of fonts outlives the fonts
+    except OSError, RuntimeError:  # matplotlib's list of fonts outlives the fonts
         return frozenset()

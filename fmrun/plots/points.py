@@ -79,7 +79,7 @@ def scatter(
     return rendered(figure)
 
 
-def rendered(figure: "Figure") -> Image.Image:
+def rendered(figure: Figure) -> Image.Image:
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
     canvas = FigureCanvasAgg(figure)
@@ -98,7 +98,7 @@ def _plane(x: np.ndarray) -> np.ndarray:
     return x if x.shape[1] == 2 else np.column_stack([x, np.random.default_rng(0).random(len(x))])
 
 
-def draw_classes(panel: "Axes", points: np.ndarray, captions: Sequence[str], dot: dict) -> None:
+def draw_classes(panel: Axes, points: np.ndarray, captions: Sequence[str], dot: dict) -> None:
     captions = captions[: len(points)]
     if not 1 < len(set(captions)) <= MOST_CLASSES:
         panel.scatter(points[:, 0], points[:, 1], c=BLUE, **dot)
@@ -110,7 +110,7 @@ def draw_classes(panel: "Axes", points: np.ndarray, captions: Sequence[str], dot
     add_legend(panel, entries, fontsize=8, markerscale=2, loc="upper right")
 
 
-def draw_trajectories(panel: "Axes", paths: np.ndarray) -> None:
+def draw_trajectories(panel: Axes, paths: np.ndarray) -> None:
     from matplotlib.collections import LineCollection
 
     lines = np.stack([_plane(state[:MOST_PATHS]) for state in paths], 1)
@@ -120,7 +120,7 @@ def draw_trajectories(panel: "Axes", paths: np.ndarray) -> None:
     panel.legend(fontsize=8, loc="upper right")
 
 
-def _frame_together(panels: dict[str, "Axes"], clouds: dict[str, np.ndarray]) -> dict[str, int]:
+def _frame_together(panels: dict[str, Axes], clouds: dict[str, np.ndarray]) -> dict[str, int]:
     """Give the clouds one frame that leaves out far outliers. Returns how many of each cloud it leaves out."""
     low, high = np.transpose([usual_range(*(cloud[:, axis] for cloud in clouds.values())) for axis in (0, 1)])
     margin = np.where(high > low, 0.05 * (high - low), np.maximum(0.5, 1e-9 * abs(low)))

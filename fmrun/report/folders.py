@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 import yaml
@@ -14,7 +14,6 @@ from fmrun.runs.migrations import current_config, resolved_in_format_1
 from fmrun.settings import COMMANDS
 from fmrun.training.curves import overfitting
 
-T = TypeVar("T")
 Config = dict[str, Any]
 
 FORMATS = (1, 2)
@@ -69,7 +68,7 @@ def read_folders(root: Path) -> Contents:
     """Everything under `root`. A damaged folder becomes a listed problem, and costs no other result."""
     found = Contents(root)
 
-    def read_all(name: str, read: Callable[[Path, dict[str, Any]], list[T]]) -> Iterator[T]:
+    def read_all[T](name: str, read: Callable[[Path, dict[str, Any]], list[T]]) -> Iterator[T]:
         for path in sorted(root.rglob(name)):
             try:
                 record = read_json(path)

@@ -45,7 +45,7 @@ def read_record(out: Path) -> dict[str, Any]:
 def read_config(out: Path) -> dict[str, Any]:
     try:
         config = yaml.safe_load((out / CONFIG).read_bytes())
-    except (FileNotFoundError, yaml.YAMLError):
+    except FileNotFoundError, yaml.YAMLError:
         config = None
     require(isinstance(config, dict), f"{out} has no readable {CONFIG}, so it is not a run that can continue.")
     return current_config(config)

@@ -27,7 +27,7 @@ class Job:
     config_dir: Path | None = None
 
     @classmethod
-    def of(cls, command: str, values: dict[str, Any], **how: Any) -> "Job":
+    def of(cls, command: str, values: dict[str, Any], **how: Any) -> Job:
         """Check and sort the values of a composed config."""
         kind, values = COMMANDS[command], dict(values)
         stages = followers(command)

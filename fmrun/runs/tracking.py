@@ -25,7 +25,7 @@ class Tracker:
             self.run.define_metric(f"{self.section}/*", step_metric=f"{self.section}/{x}")
             self.run.log({f"{self.section}/{key}": value for key, value in row.items()})
 
-    def within(self, part: str) -> "Tracker":
+    def within(self, part: str) -> Tracker:
         return Tracker(self.run, f"{self.section}-{part}")
 
     def picture(self, path: Path) -> None:

@@ -3,17 +3,18 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from fmrun.hardware import CPU
 
-Value = TypeVar("Value")
 AHEAD = 2
 
 
-def prefetched(make: Callable[..., Value], *arguments: Iterator[Any], aside: torch.device = CPU) -> Iterator[Value]:
+def prefetched[Value](
+    make: Callable[..., Value], *arguments: Iterator[Any], aside: torch.device = CPU
+) -> Iterator[Value]:
     """As `map`, without end. The arguments are drawn by the caller's thread, so they may involve other processes.
 
     On the GPU that `aside` names, the work has a CUDA stream of its own, and can read values back without waiting for

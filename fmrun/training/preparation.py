@@ -122,5 +122,5 @@ def fitted(
     learned = build(group, options, offered).fit(data, world.device)
     try:
         return options | json.loads(json.dumps(learned, default=lambda array: array.tolist()))
-    except (AttributeError, TypeError):
+    except AttributeError, TypeError:
         raise UserError(f"{group}={options['name']}: fit must return numbers, text, lists, dicts or arrays.") from None

@@ -1,7 +1,6 @@
 """Settings left at null, fitted to the network, the data and the device."""
 
 import math
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -16,8 +15,6 @@ from fmrun.training import muon
 from fmrun.training.optimizers import hidden_matrices
 from fmrun.world import World
 
-Filled = TypeVar("Filled", bound=Optimization)
-
 # Compiling takes about a minute. On a CPU it then saves only a sixth of each step.
 SECONDS_TO_REPAY_COMPILING = {"cpu": 600, "cuda": 120}
 LARGE_NETWORK, MOST_FOR_MUON = 5e6, 0.18  # parameters, and a share of a step's arithmetic
@@ -27,7 +24,7 @@ BYTES_PER_PARAMETER = 24  # float32 weights, their EMA, its early snapshot, grad
 ACTIVATION_BYTES_ON_A_CPU = 2**30
 
 
-def fill_settings(
+def fill_settings[Filled: Optimization](
     settings: Filled, model: Model, world: World, cond: Cond, passes: int = 0, share: float = 1
 ) -> Filled:
     """`cond` is that of any two examples. `passes` overrules the objective's, and `share` is the shortest phase's."""

@@ -44,7 +44,7 @@ class Examples:
         self.order = lru_cache(4)(lambda key: np.random.default_rng(key).permutation(rows))
 
     @classmethod
-    def of(cls, model: Model) -> "Examples":
+    def of(cls, model: Model) -> Examples:
         """Those that it was trained on."""
         x, encode = model.modality.training_examples(model.data, model.device)
         return cls(x, model.data.train, encode)
@@ -128,13 +128,13 @@ class Stream:
                 if isinstance(examples.x, np.ndarray):
                     examples.x = torch.tensor(examples.x, device=self.device)
 
-    def batches(self, first_step: int, ahead: bool) -> Generator[Batch, None, None]:
+    def batches(self, first_step: int, ahead: bool) -> Generator[Batch]:
         """This process's batches from a step on. With `ahead`, threads prepare them while steps run."""
         steps = self.block_size // self.batch_size
         share = self.batch_size // self.world.size
         first_block, skip = divmod(first_step, steps)
         arguments = count(first_block), self.matches(first_block, ahead)
-        for block in prefetched(self.block, *arguments) if ahead else map(self.block, *arguments):
+        for block in prefetched(self.block, *arguments) if ahead else map(self.block, *arguments, strict=False):
             for step in range(skip, steps):
                 yield block.part(slice(step * share, (step + 1) * share)) if steps > 1 else block
             skip = 0

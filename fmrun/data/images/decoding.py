@@ -48,7 +48,7 @@ class Layout:
     channels_are_guess: bool
     depth: Depth | None  # unknown until a 16-bit picture turns up
 
-    def suiting(self, picture: Image.Image) -> "Layout":
+    def suiting(self, picture: Image.Image) -> Layout:
         if self.size_is_guess and (picture.height, picture.width) != self.size:
             return replace(self, size=DEFAULT_SIZE, size_is_guess=False)
         if self.channels_are_guess and not is_grey(picture):

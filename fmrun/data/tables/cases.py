@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 class Cases:
     x: np.ndarray  # float64 (rows, the schema's columns), NaN where a cell is empty or absent
     present: np.ndarray  # bool (the schema's columns,): whether the file has it
-    others: dict[str, "pa.ChunkedArray"] = field(default_factory=dict)  # the file's other columns, by name
-    as_typed: dict[int, "pa.ChunkedArray"] = field(default_factory=dict)  # numbers and dates, by their column in x
+    others: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # the file's other columns, by name
+    as_typed: dict[int, pa.ChunkedArray] = field(default_factory=dict)  # numbers and dates, by their column in x
 
     def __len__(self) -> int:
         return len(self.x)
 
-    def take(self, rows: Sequence[int] | np.ndarray | slice) -> "Cases":
+    def take(self, rows: Sequence[int] | np.ndarray | slice) -> Cases:
         """These rows, which may repeat."""
         chosen = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else np.asarray(rows, np.int64)
         return Cases(

@@ -84,7 +84,7 @@ def read_cells(
     return cells
 
 
-def frame_cells(frame: "pd.DataFrame") -> Cells:
+def frame_cells(frame: pd.DataFrame) -> Cells:
     """A DataFrame's columns, and its index if that has a name."""
     require(len(frame), "The DataFrame has no rows. Give it at least one.")
     frame = frame.reset_index([name for name in frame.index.names if name is not None and name not in frame.columns])

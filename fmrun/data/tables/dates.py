@@ -99,7 +99,7 @@ class Dates:
                 return "%Y" if len(text[part]) == 4 else "%y"
             return f"%-{letter}" if (lengths == 1).any() else f"%{letter}"
 
-        first, middle, last = map(code, ("first", "middle", "last"), layout)
+        first, middle, last = map(code, ("first", "middle", "last"), layout, strict=False)
         spelled = first + text["gap"] + middle + text["next_gap"] + last
         if text["hour"]:
             spelled += text["joint"] + code("hour", "I" if text["half"] else "H") + ":%M"

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def read_cases(source: "Path | pd.DataFrame", columns: Sequence[Column], decimal: str | None) -> Cases:
+def read_cases(source: Path | pd.DataFrame, columns: Sequence[Column], decimal: str | None) -> Cases:
     names = [column.name for column in columns]
     if isinstance(source, str | Path):
         with options_under(None):  # the dataset's settings don't apply to this file

@@ -45,7 +45,7 @@ class Schema:
         space = Space.restore(state["space"]) if "space" in state else None
         return cls(tuple(columns), tuple(state["left_out"]), state["decimal"], space)
 
-    def read_cases(self, source: "Path | pd.DataFrame") -> Cases:
+    def read_cases(self, source: Path | pd.DataFrame) -> Cases:
         """Rows with any of these columns, in any order and letter case. Nothing about them is guessed anew."""
         from fmrun.data.tables.matching import read_cases
 
@@ -60,7 +60,7 @@ class Schema:
 
         write_csv(path, self.columns, batches)
 
-    def frame(self, x: np.ndarray, extra: Extra | None = None, cases: Cases | None = None) -> "pd.DataFrame":
+    def frame(self, x: np.ndarray, extra: Extra | None = None, cases: Cases | None = None) -> pd.DataFrame:
         """What `write_csv` writes, with a fitting dtype for each column."""
         from fmrun.data.tables.writing import frame
 

@@ -39,7 +39,7 @@ def write_csv(path: Path, columns: Sequence[Column], batches: Iterable[tuple[np.
                 file.writelines((",".join(row) or '""') + "\n" for row in zip(*cells, strict=True))
 
 
-def frame(columns: Sequence[Column], x: np.ndarray, extra: Extra, cases: Cases | None) -> "pd.DataFrame":
+def frame(columns: Sequence[Column], x: np.ndarray, extra: Extra, cases: Cases | None) -> pd.DataFrame:
     import pandas as pd
 
     series = {name: cases.others[name].to_pandas() for name in _other_names(cases, extra) if cases is not None}
