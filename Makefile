@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 BIN = .venv/bin
 RUN := outputs/first-$(shell date +%Y-%m-%d_%H-%M-%S)
 
-.PHONY: run test test-all check bench bench-tables peers gpu-check reproduce claims
+.PHONY: run test test-all check bench bench-tables bench-modalities peers gpu-check reproduce claims
 
 run: .venv/.installed
 	$(BIN)/fmrun train interpolant=linear coupling=ot out=$(RUN)
@@ -33,7 +33,7 @@ $(BIN)/python:
 
 # FASHION holds Fashion-MNIST's files, and COLOUR 32x32 pictures in a subfolder per class.
 # Without them, Fashion-MNIST and CIFAR-10 are downloaded.
-bench: .venv/.installed-dev bench-tables
+bench: .venv/.installed-dev bench-tables bench-modalities
 	$(BIN)/python -m benchmarks.coupling $(COLOUR)
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.optimizer
@@ -54,6 +54,23 @@ bench-tables: .venv/.installed-dev peers
 	$(BIN)/python -m benchmarks.imputation
 	$(BIN)/python -m benchmarks.density
 	$(BIN)/python -m benchmarks.large million
+
+# SPEECH holds WAV files, EVENTS names files of latitudes and longitudes, and WORDS is a list such as Debian's wamerican.
+# The benchmarks of those three, and of COLOUR, run only if they are given.
+KEPT := outputs/bench-$(shell date +%Y-%m-%d_%H-%M-%S)
+
+bench-modalities: .venv/.installed-dev
+	$(BIN)/python -m benchmarks.pairs garments $(KEPT)/garments "$(FASHION)"
+	$(if $(COLOUR),$(BIN)/python -m benchmarks.pairs photos $(KEPT)/photos $(COLOUR))
+	$(BIN)/python -m benchmarks.pairs gaussian $(KEPT)/gaussian
+	$(BIN)/python -m benchmarks.pairs rotation $(KEPT)/rotation
+	$(BIN)/python -m benchmarks.snapshots
+	$(BIN)/python -m benchmarks.series waves $(KEPT)/waves
+	$(if $(SPEECH),$(BIN)/python -m benchmarks.series speech $(KEPT)/speech $(SPEECH))
+	$(BIN)/python -m benchmarks.series garments $(KEPT)/clips "$(FASHION)"
+	$(BIN)/python -m benchmarks.manifolds mixture
+	for file in $(EVENTS); do $(BIN)/python -m benchmarks.manifolds events $$file --splits 0 1 2 --peer 0 || exit; done
+	$(BIN)/python -m benchmarks.sequences brackets $(if $(WORDS),words --words $(WORDS))
 
 # CTGAN is under the Business Source License and needs an older pandas, so these peers have their own environment.
 # ForestDiffusion gets XGBoost's CPU build, since the other brings a second copy of torch's NCCL.

@@ -61,7 +61,7 @@ def super_resolution(out, words, cases):
 
 
 def garments(folder, path, *words):
-    data = ["dataset=fashion_mnist", f"dataset.path={path}"]
+    data = ["dataset=fashion_mnist", *[f"dataset.path={path}"] * bool(path)]
     super_resolution(folder / "run", [*data, *(words or ["minutes=1.25"])], cases=1000)
 
 

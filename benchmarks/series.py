@@ -85,7 +85,7 @@ def write_gifs(folder, data):
 
 
 def garments(out, path, *settings):
-    out, source = Path(out), fashion_mnist(path)
+    out, source = Path(out), fashion_mnist(path or None)
     if not (out / "gifs").exists():
         write_gifs(out / "gifs", source)
     words = ["dataset=folder", f"dataset.path={out}/gifs", f"dataset.frames={FRAMES}", "condition=class"]
