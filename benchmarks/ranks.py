@@ -1,7 +1,8 @@
 """What several processes cost and gain: python -m benchmarks.ranks {host,scaling,memory}...
 
 host: a step's time with next to no network, as one of eight ranks. One process does that rank's work, and its own
-    solution of OT stands in for each of the others', so the time to exchange them is left out.
+    solution of OT stands in for each of the others', so the time to exchange them is left out. Without a GPU the
+    host also does a GPU's arithmetic, so the last column counts each tensor operation as no more than a launch.
 scaling: two CPU ranks beside one, on the default network for pictures, at its default batch.
 memory: the tensors that a rank holds for DiT-B, as one of four CPU ranks.
 """
@@ -31,6 +32,8 @@ from fmrun.training.stream import Stream
 from fmrun.world import World
 
 RANKS, RUNS = 8, count()
+STEPS, PROFILED = 14 * RANKS, 2 * RANKS
+LAUNCH = 10  # microseconds
 
 
 class OneOfMany(World):
@@ -54,24 +57,36 @@ def host(folder):
         return batches(replace(stream, world=OneOfMany(stream.device, 0, RANKS)), *arguments, **options)
 
     latents = np.random.default_rng(0).standard_normal((8192, 4, 32, 32), np.float32)
-    header("As one of eight ranks, with OT", "ms a step", "CPU ms a step, over all threads")
+    header("As one of eight ranks, with OT", "ms a step", "CPU ms a step, over all threads", "Without arithmetic")
     for title, x, batch in ("CIFAR-10's size, batch 512", pictures(8192), 512), ("Latents, batch 2,048", latents, 2048):
-        marks = []
+        marks, profiler = [], torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])
         words = [*data(folder, x), "architecture=mlp", "architecture.width=8", "architecture.depth=1", "coupling=ot"]
         with (
             patch.object(Stream, "batches", as_one_rank),
             patch.object(FlowMatching, "replayable", False),  # as under DDP
-            patch.object(EMA, "update", noting(update, marks)),
+            patch.object(EMA, "update", noting(update, marks, profiler)),
             patch("fmrun.commands.train.glimpse"),
             redirect_stdout(sys.stderr),
         ):
-            assert run(["train", *words, f"batch_size={batch}", f"steps={20 * RANKS}"]) == 0
-        wall, cpu = np.diff(marks[4 * RANKS :: 2 * RANKS], axis=0).T / (2 * RANKS)
-        row(title, spread(list(wall), 1e3), spread(list(cpu), 1e3))
+            assert run(["train", *words, f"batch_size={batch}", f"steps={STEPS}"]) == 0
+        wall, cpu = np.diff(marks[2 * RANKS - 1 :: PROFILED], axis=0).T / PROFILED
+        operations = (event for event in profiler.events() if event.name.startswith("aten::"))
+        arithmetic = sum(max(0, event.self_cpu_time_total - LAUNCH) for event in operations) / 1e6 / PROFILED
+        row(title, spread(list(wall[:-2]), 1e3), spread(list(cpu[:-2]), 1e3), 1e3 * (wall[-1] - arithmetic))
 
 
-def noting(update, marks):
-    return lambda *arguments: (update(*arguments), marks.append((time.perf_counter(), time.process_time())))
+def noting(update, marks, profiler):
+    """The time after each step. The last steps are profiled."""
+
+    def noted(ema, step):
+        update(ema, step)
+        if step == STEPS - PROFILED:
+            profiler.start()
+        marks.append((time.perf_counter(), time.process_time()))
+        if step == STEPS:
+            profiler.stop()
+
+    return noted
 
 
 def scaling(folder):

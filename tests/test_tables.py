@@ -30,7 +30,7 @@ def birds(n=1500):
             "price": random.lognormal(0, 1, n).round(2) * (random.random(n) < 0.3),
             "year": random.choice([2007, 2008, 2009], n),
             "banded": random.choice(["yes", "no"], n),
-            "seen": (np.datetime64("2020-01-01") + random.integers(366, size=n)).astype(str),
+            "seen": (np.datetime64("2020-01-01") + random.integers(366, size=n).astype("m8[D]")).astype(str),
             "class": np.where(species == "Gentoo", "large", "small"),
         }
     )

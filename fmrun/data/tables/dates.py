@@ -68,7 +68,7 @@ class Dates:
         month = np.where(layouts == MDY, first, middle)
         day = np.select([layouts == YMD, layouts == MDY], [last, middle], first)
         start = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-        date = start.astype("datetime64[D]") + (day - 1)
+        date = start.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
 
         hour, minute, second = (self._each(part, _number) for part in ("hour", "minute", "second"))
         valid = (month >= 1) & (month <= 12) & (date.astype("datetime64[M]") == start)
