@@ -39,7 +39,7 @@ def start_up(runs):
 @torch.no_grad()
 def equal_error(run):
     model = fmrun.load(run)
-    pipeline, examples = model.pipeline(seed=1), range(model.batch_size)
+    pipeline, examples = model.pipeline(seed=1), range(model.cost.batch_size)
     x0 = pipeline.starts(examples).to(model.device)
 
     def ours(nfe):

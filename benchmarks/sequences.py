@@ -132,7 +132,7 @@ def peer_samples(model, count, nfe, corrector):
 
 def bound(model, count=SCORED):
     density, rows = Density(model, model.data, "auto", 0, 0), model.data.shuffled(held_out=True)[:count]
-    nats = torch.cat(list(density.of_rows(rows, model.batch_size, World(model.device))))
+    nats = torch.cat(list(density.of_rows(rows, model.cost.batch_size, World(model.device))))
     return float(-nats.mean() / density.dimensions(rows) / math.log(2))
 
 

@@ -32,7 +32,7 @@ def compare(run):
     model = fmrun.load(run)
     ddpm = model.spec.interpolant["name"] == "ddpm"
     pipeline, nfes = model.pipeline(seed=1), (5, 10, 20) if ddpm else (2, 4, 8, 16, 32)
-    examples = range(8 if ddpm else min(512, model.batch_size // 2))
+    examples = range(8 if ddpm else min(512, model.cost.batch_size // 2))
     truth = pipeline.solve(model.sampler(SolverRequest(multistep(3), 100 if ddpm else 256)), examples).end
 
     def errors(solve):

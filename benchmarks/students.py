@@ -79,7 +79,7 @@ def speed(study, arguments):
 
     def theirs(method, steps, n):
         solver = ODESolver(lambda x, t: flow.predict(x, t, {}))
-        parts = starts(range(n)).to(teacher.device).split(teacher.batch_size)
+        parts = starts(range(n)).to(teacher.device).split(teacher.cost.batch_size)
         ends = torch.cat([solver.sample(x0, step_size=1 / steps, method=method) for x0 in parts])
         return teacher.modality.decode(ends).cpu().numpy()
 
@@ -88,7 +88,7 @@ def speed(study, arguments):
         scores = study.multiples(theirs(*setting, SAMPLES))
         if all(score <= max(AS_GOOD, own) for score, own in zip(scores[:2], ours[:2], strict=True)):
             break
-    n = 4 * teacher.batch_size
+    n = 4 * teacher.cost.batch_size
     fast, slow = in_turns(3, partial(student.sample, n, 1), partial(theirs, *setting, n))
     header("At equal quality or better", *Judges.COLUMNS, "Samples/s", "Ratio")
     row("The student", *ours, spread([n / each for each in fast]), median(slow) / median(fast))

@@ -46,7 +46,7 @@ class Distill(Stage):
     def __init__(self, settings: DistillSettings, context: Context) -> None:
         self.world, self.first = context.world, context.given
         teacher = self.first
-        teacher.require_flat_flow("distill")
+        teacher.abilities.require_flat_flow("distill")
         settings, self.reasons = with_method(settings, teacher)
         guides = Guides(settings, context)
         self.input, self.teacher, guide = guides.with_input(teacher.id), teacher.id, guides.of(teacher)
@@ -133,7 +133,7 @@ class Distill(Stage):
         """To as many real examples as a small share of the budget pays for."""
         settings, teacher = self.settings, self.first
         passes = 3 * (settings.steps or 0) * (settings.batch_size or 0)
-        passes += int(60 * (settings.minutes or 0) * RATES[teacher.device.type] / teacher.multiply_adds)
+        passes += int(60 * (settings.minutes or 0) * RATES[teacher.device.type] / teacher.cost.multiply_adds)
         per_example = (2 + sum(CHECKS.get(phase, 0) for phase in self.shares)) * (settings.nfe + 2)
         count = min(MOST_CHECKED, max(FEWEST_CHECKED, int(SHARE_FOR_CHECKS * passes / per_example)))
         seed = derive(settings.seed, Purpose.SELECTION)

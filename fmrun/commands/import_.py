@@ -33,7 +33,7 @@ class Import(Stage):
         def write() -> None:
             Checkpoint.of(model.spec, model.network.state_dict()).save(out / LAST)
             write_rows(out / "metrics.csv", [])
-            if NFE * model.multiply_adds <= PATIENCE * MOST_MULTIPLY_ADDS[model.device.type]:
+            if NFE * model.cost.multiply_adds <= PATIENCE * MOST_MULTIPLY_ADDS[model.device.type]:
                 preview(model, out / "samples.png")
             else:
                 self.world.say(f"There is no samples.png: this model would take too long on a {model.device.type}.")

@@ -32,7 +32,7 @@ class Likelihood(Stage):
         data = read_with_conditions(settings.data, "data", model)
         self.input = digest(model.id, data.fingerprint)
         self.density = Density(model, data, settings.divergence, settings.seed, EXACT_UP_TO)
-        self.batch_size = settings.batch_size or min(LARGEST_BATCH, model.batch_size_with_gradients)
+        self.batch_size = settings.batch_size or min(LARGEST_BATCH, model.cost.batch_size_with_gradients)
 
     def run(self, out: Path, tracker: Tracker) -> Result:
         rows = np.arange(len(self.density.data.x))

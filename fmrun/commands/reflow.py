@@ -34,7 +34,7 @@ class Reflow(Stage):
         teacher = self.first
         guides = Guides(settings, context)
         self.input, self.teacher = guides.with_input(teacher.id), teacher.id
-        teacher.require_flat_flow("reflow")
+        teacher.abilities.require_flat_flow("reflow")
         require_data_is_used(settings, context)
         student = teacher.with_spec(teacher.spec.student(settings.guidance))
         self.outcome = distilled(student, settings.distill) if settings.distill else student

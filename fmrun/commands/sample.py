@@ -14,6 +14,7 @@ from fmrun.errors import require
 from fmrun.files import atomic, digest, write_json
 from fmrun.limits import require_disk, require_memory
 from fmrun.modalities.modality import Drawn
+from fmrun.model.interpolation import interpolating
 from fmrun.model.pipeline import NO_INVERSE, Solved
 from fmrun.model.preview import decode_trajectories, draw_samples
 from fmrun.model.requests import read_ends, read_request
@@ -55,10 +56,10 @@ class Sample(Stage):
             request_of(settings, settings.solver, settings.nfe), guide, not (settings.invert or ends or settings.mask)
         )
         if ends:
-            self.pipeline = model.interpolating(self.pipeline, self.sampler, ends, settings.n, request)
+            self.pipeline = interpolating(self.pipeline, self.sampler, ends, settings.n, request, model.abilities)
             starts = self.pipeline.starts
         if settings.invert:
-            model.require_flow("invert=true")
+            model.abilities.require_flow("invert=true")
             require(not model.spec.is_told_source, NO_INVERSE)
             self.pipeline, self.sampler = (
                 replace(self.pipeline, modality=model.source_modality),
@@ -150,7 +151,7 @@ class Sample(Stage):
     def suggestions(self) -> list[str]:
         settings, model = self.settings, self.model
         found = [suggest("eval", "ckpt", model.run_folder)] if model.knows_its_data and not model.ema_length else []
-        untuned = settings.solver["name"] == "auto" and not self.sampler.is_fitted and model.is_plain_flow
+        untuned = settings.solver["name"] == "auto" and not self.sampler.is_fitted and model.abilities.is_plain_flow
         if (
             untuned
             and found

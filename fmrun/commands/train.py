@@ -81,9 +81,9 @@ class Train(Stage):
     def announcement(self) -> str:
         settings, world, stream = self.settings, self.world, self.stream
         budget = f"{settings.steps} steps" if settings.steps else f"{settings.minutes:g} min"
-        share = f"{self.outcome.trained_parameters:,} of " if settings.lora else ""
+        share = f"{self.outcome.cost.trained_parameters:,} of " if settings.lora else ""
         text = (
-            f"Training {settings.architecture['name']} ({share}{self.outcome.parameters:,} parameters) on "
+            f"Training {settings.architecture['name']} ({share}{self.outcome.cost.parameters:,} parameters) on "
             f"{len(stream.data.rows):,} examples for {budget}, on {world.size} x {world.device.type}"
         )
         if settings.micro_batch:

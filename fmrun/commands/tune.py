@@ -34,7 +34,7 @@ class Tune(Stage):
     def __init__(self, settings: TuneSettings, context: Context) -> None:
         self.settings, self.world = settings, context.world
         self.outcome = self.model = model = context.given
-        model.require_flat_flow("tune")
+        model.abilities.require_flat_flow("tune")
         self.guides, seed = Guides(settings, context), derive(settings.seed, Purpose.TUNING)
         self.input, self.search = self.guides.with_input(model.id), None
         if settings.autoguidance == "auto":
@@ -42,7 +42,7 @@ class Tune(Stage):
                 model, lambda weight: self.guides.of(model, weight=weight), settings.features, seed
             )
             self.guides.of(model, weight=WEIGHTS[-1])  # a model with no guide is refused now
-        batch_size = settings.batch_size or max(1, min(256, model.batch_size_with_gradients // 3))
+        batch_size = settings.batch_size or max(1, min(256, model.cost.batch_size_with_gradients // 3))
         starts = model.starting_points(seed, held_out=False)
         self.pipeline = model.pipeline(seed, None, self.guides.of(model), settings.precision, starts, batch_size)
         n = settings.n or TRAINING_BATCHES * batch_size

@@ -67,7 +67,7 @@ class FeatureDistance:
     @cached_property
     def real(self) -> tuple[Tensor, Tensor]:
         """The reference's features, and the matrix that standardises them and keeps their principal components."""
-        parts = batches(len(self.reference), self.teacher.batch_size)
+        parts = batches(len(self.reference), self.teacher.cost.batch_size)
         features = torch.cat(list(self.world.share(lambda rows: self.features(self.reference[rows], rows), parts)))
         scale = features.std(0, correction=0)
         scale = scale + 0.1 * scale.mean() + 1e-12

@@ -36,7 +36,7 @@ def plan_curve(settings: EvalSettings, model: Model, guides: Guides, usual: list
     ]
     distinct = {(scale, weight_of(guide)): guide for scale, guide in asked}  # auto may come to a weight that is listed
     for solver, ((guidance, _), guide) in product(settings.solvers or [settings.solver], distinct.items()):
-        model.require_guidable(guide)
+        model.abilities.require_guidable(guide)
         requests = [request_of(settings, solver, nfe) for nfe in spendable(solver, nfes)]
         name = "tuned" if any(model.sampler(request, guide).is_fitted for request in requests) else solver["name"]
         for request, made in on_both_paths(requests, model) if name == "auto" else zip(requests, requests, strict=True):
@@ -53,7 +53,7 @@ def on_both_paths(requests: list[SolverRequest], model: Model) -> Iterator[tuple
 
     `sample` straightens a curved path only after OT. Here every coupling gets both ways, or OT would take the credit.
     """
-    choosing = requests[0].straighten is None and is_curved(model.flow()) and model.is_plain_flow
+    choosing = requests[0].straighten is None and is_curved(model.flow()) and model.abilities.is_plain_flow
     for request in requests:
         yield request, replace(request, straighten=False) if choosing else request
     for request in requests if choosing else ():

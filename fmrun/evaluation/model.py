@@ -65,8 +65,8 @@ class Evaluation(Stage):
         starts.require(self.n)
         if self.extractor:
             check_counts(model.data, self.extractor, self.n)
-        self.batch_size = min(self.n, settings.batch_size or model.batch_size)
-        most = MOST_USUAL_BATCHES * model.batch_size
+        self.batch_size = min(self.n, settings.batch_size or model.cost.batch_size)
+        most = MOST_USUAL_BATCHES * model.cost.batch_size
         require(self.batch_size <= most, f"batch_size={settings.batch_size} is too large. Use {most} or fewer.")
         if settings.likelihood:
             self.density = held_out_density(model, settings.likelihood, settings.seed)
@@ -222,12 +222,12 @@ class Evaluation(Stage):
         points, finished = self.curve(model), FinishedRows(out, world)
         rows = self.measure(model, points, finished)
         geometry: dict[str, float] = {}
-        if settings.geometry and not model.why_not_flat:
+        if settings.geometry and not model.abilities.why_not_flat:
             pipeline, count = self.pipeline(model, points[0].guide), min(self.n, path_count(self.example_shape))
             geometry = world.once(lambda: measure_geometry(model, pipeline, count)) | {"guidance": settings.guidance[0]}
         unknown_split = (self.scorer or settings.likelihood) and not knows_split(model)
         if settings.likelihood and not unknown_split:
-            batch_size = settings.batch_size or model.batch_size_with_gradients
+            batch_size = settings.batch_size or model.cost.batch_size_with_gradients
             geometry |= measure_likelihood(self.density, self.n, batch_size, world)
         notes = [UNKNOWN_SPLIT] if unknown_split else []
         if self.scorer and knows_split(model) and self.singles_out:
@@ -247,7 +247,7 @@ class Evaluation(Stage):
 
 
 def check_reference(nfe: int, model: Model, points: list[CurvePoint]) -> None:
-    model.require_flow("reference_nfe")
+    model.abilities.require_flow("reference_nfe")
     for sampler in (point.sampler for point in points):
         require(
             not isinstance(sampler.solver, EulerMaruyama), "reference_nfe doesn't apply to solver=sde's random paths."

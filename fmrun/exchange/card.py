@@ -19,7 +19,7 @@ def write_card(out: Path, model: Model, title: str, about: str, code: str, **met
     """Like any export, it names none of the user's files and quotes no caption."""
     spec = model.spec
     facts = {
-        "Parameters": f"{model.parameters:,}",
+        "Parameters": f"{model.cost.parameters:,}",
         "Rank of its adapters": spec.lora,
         "Samples": "x".join(map(str, model.modality.own_shape(spec.shape, model.device))),
         "Path": spec.interpolant["name"],

@@ -34,7 +34,7 @@ def exporter(model: Model) -> Any:
     )
     require(not model.spec.source, "format=diffusers needs a model that starts from noise. Leave out format=.")
     require(
-        model.is_plain_flow,
+        model.abilities.is_plain_flow,
         "format=diffusers needs a plain flow: no scheduler takes the steps of a distilled model or a flow map.",
     )
     return kinds[0].Exporter(model)

@@ -34,7 +34,7 @@ class Density:
         require(model.condition.why_no_density is None, f"There is no likelihood. {model.condition.why_no_density}")
         self.own = model.objective if isinstance(model.objective, OwnDensity) else None
         if not self.own:
-            model.require_flow("likelihood")
+            model.abilities.require_flow("likelihood")
         self.model, self.data, self.seed = model, data, seed
         self.conditions = model.condition.for_scoring(data, model.device)
         cond = self.conditions(np.arange(1), model.device)

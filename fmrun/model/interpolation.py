@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fmrun.conditions import Values
+from fmrun.conditions import Request, Values
+from fmrun.errors import require
 from fmrun.flow.flow import Cond, Network, scaled
 from fmrun.flow.guidance import Guide
 from fmrun.flow.sampler import Sampler
+from fmrun.model.abilities import Abilities
 from fmrun.model.pipeline import Pipeline
 from fmrun.model.starts import StartingPoints
 
@@ -18,8 +20,11 @@ USUAL_STEPS = 9
 End = int | np.ndarray  # a sample's number, or an example in its own units
 
 
-def interpolating(pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int, asked: bool) -> Pipeline:
-    """The pipeline whose n samples run between the ends. Conditions that were `asked` for go to the ends in turn."""
+def interpolating(
+    pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int | None, request: Request, abilities: Abilities
+) -> Pipeline:
+    """The pipeline whose n samples run between the ends. Conditions that were asked for go to the ends in turn."""
+    ends, n, asked = checked_ends(ends, n, request, pipeline, abilities), n or USUAL_STEPS, not request.is_empty
     pipeline.modality.require_starts("interpolate=")
     first, last = (noise_of(pipeline, sampler, end, place) for place, end in enumerate(ends))
     numbers = np.array([end if isinstance(end, int) and not asked else place for place, end in enumerate(ends)])
@@ -31,6 +36,27 @@ def interpolating(pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: 
         pipeline.guide, *(pipeline.conditions(number, pipeline.device) for number in numbers[:, None])
     )
     return replace(pipeline, starts=starts, conditions=Values.of(share=shares), guide=guide)
+
+
+def checked_ends(
+    ends: Sequence[End], n: int | None, request: Request, pipeline: Pipeline, abilities: Abilities
+) -> list[End]:
+    spec, condition = abilities.spec, abilities.condition
+    require(len(ends) == 2 and n != 1, "interpolate= needs two ends, and n of 2 or more.")
+    require(
+        not (spec.source or condition.is_posterior or pipeline.conditions.starts) and request.given is None,
+        "interpolate= needs a model that starts from noise, and isn't given cases.",
+    )
+    ends = [int(end) if isinstance(end, np.integer) else end for end in ends]
+    for example in (end for end in ends if not isinstance(end, int)):
+        abilities.require_flow("Interpolating between pictures")
+        shape = pipeline.modality.own_shape(spec.shape, pipeline.device)
+        require(np.shape(example) == shape, f"interpolate= needs numbers, or arrays of shape {list(shape)}.")
+        require(
+            not (condition.inputs and request.is_empty),
+            "A conditional model must be told what the two pictures show, as in label=[cat,dog].",
+        )
+    return ends
 
 
 def noise_of(pipeline: Pipeline, sampler: Sampler, end: End, place: int) -> Tensor:

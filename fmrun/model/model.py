@@ -22,11 +22,13 @@ from fmrun.flow.guidance import UNGUIDED, Autoguidance, ClassifierFree, Guide
 from fmrun.flow.inpainting import Inpainting
 from fmrun.flow.sampler import Sampler
 from fmrun.hardware import native_bfloat16, usable_device
-from fmrun.limits import memory, require_memory
+from fmrun.limits import require_memory
 from fmrun.modalities import Modality
 from fmrun.modalities.modality import Drawn
+from fmrun.model.abilities import Abilities
 from fmrun.model.checkpoint import LAST, Checkpoint, Weights, locate
 from fmrun.model.conditioning import Conditioning
+from fmrun.model.cost import Cost
 from fmrun.model.data import reread
 from fmrun.model.ema_length import with_ema_length
 from fmrun.model.fitted import SOLVERS, FittedSolvers
@@ -34,16 +36,12 @@ from fmrun.model.interpolation import USUAL_STEPS, End, interpolating
 from fmrun.model.pipeline import Pipeline
 from fmrun.model.spec import Spec, require_alike
 from fmrun.model.starts import StartingPoints, shuffled_source
-from fmrun.nets.frozen import frozen_weights, merged_weights
-from fmrun.nets.recipe import Recipe, recipe_of
+from fmrun.nets.frozen import merged_weights
+from fmrun.nets.recipe import Recipe
 from fmrun.objectives import Objective
 from fmrun.options import build
 from fmrun.vocabulary import Precision
 
-# Input values per sampling batch: on a CPU, few enough that the activations stay in its cache.
-VALUES_PER_CPU_BATCH, GPU_BYTES_PER_VALUE = 2**16, 2**13
-LEAST_DENSE_BATCH = 256  # with fewer rows, a matrix product spends its time reading the weights
-BYTES_PER_SAMPLED_VALUE = 128  # a solver's states and slopes, and a network's widest layer
 USUAL_COUNT = 64
 
 
@@ -126,6 +124,18 @@ class Model:
         return Conditioning(self.spec, self.condition, self.device, lambda: self.data, lambda: self.source)
 
     @property
+    def abilities(self) -> Abilities:
+        return Abilities(self.spec, self.objective, self.condition)
+
+    @cached_property
+    def cost(self) -> Cost:
+        return Cost(self.network, self.spec.shape, self.device)
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.cost.recipe
+
+    @property
     def modality(self) -> Modality:
         return self.spec.built_modality
 
@@ -158,37 +168,7 @@ class Model:
             return f"{' '.join(str(error).rstrip('.').split())}."
         return None
 
-    # What it costs to run.
-
-    @cached_property
-    def recipe(self) -> Recipe:
-        return recipe_of(self.network)
-
-    @cached_property
-    def parameters(self) -> int:
-        return self.trained_parameters + sum(weight.numel() for weight in frozen_weights(self.network).values())
-
-    @cached_property
-    def trained_parameters(self) -> int:
-        return sum(parameter.numel() for parameter in self.network.parameters())
-
-    @property
-    def multiply_adds(self) -> float:
-        """Roughly, of one example's pass. On a grid, each weight serves about one position in sixteen."""
-        return self.parameters * (1 if self.recipe.dense else math.prod(self.spec.shape[1:]) / 16)
-
-    @property
-    def batch_size(self) -> int:
-        """For sampling. Activations grow with the input's size, and with the network's width."""
-        width = max(1, math.sqrt(self.parameters / 1e6))
-        values = memory(self.device) / GPU_BYTES_PER_VALUE if self.device.type == "cuda" else VALUES_PER_CPU_BATCH
-        fitting = int(values / math.prod(self.spec.shape) / width)
-        return min(4096, max(LEAST_DENSE_BATCH if self.recipe.dense else 1, fitting))
-
-    @property
-    def batch_size_with_gradients(self) -> int:
-        """A backward pass keeps every layer's activations, for which a CPU's small batches leave room."""
-        return max(1, self.batch_size // 8) if self.device.type == "cuda" and not self.recipe.dense else self.batch_size
+    # Sampling.
 
     def precision(self, asked: Precision) -> Precision:
         """`auto` is never bfloat16 for a raw noise predictor, whose errors get multiplied."""
@@ -196,8 +176,6 @@ class Model:
             return asked
         suits = self.recipe.bfloat16 and not self.spec.predicts_raw_noise
         return "bfloat16" if suits and native_bfloat16(self.device) else "float32"
-
-    # Sampling.
 
     def sample(
         self,
@@ -236,32 +214,12 @@ class Model:
         sampler = self.sampler(SolverRequest({"name": solver}, nfe), guided, not len(interpolate) and mask is None)
         pipeline = self.pipeline(seed, conditions, guided)
         if len(interpolate):
-            pipeline = self.interpolating(pipeline, sampler, interpolate, n, request)
+            pipeline = interpolating(pipeline, sampler, interpolate, n, request, self.abilities)
         x, conditions = (
             torch.cat(list(pipeline.run(sampler, indices, lambda batch: batch.samples))),
             pipeline.conditions,
         )
         return self.modality.for_python(Drawn(x.numpy(), conditions.names_of(indices), conditions.cases_of(indices)))
-
-    def interpolating(
-        self, pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int | None, request: Request
-    ) -> Pipeline:
-        require(len(ends) == 2 and n != 1, "interpolate= needs two ends, and n of 2 or more.")
-        require(
-            not (self.spec.source or self.condition.is_posterior or pipeline.conditions.starts)
-            and request.given is None,
-            "interpolate= needs a model that starts from noise, and isn't given cases.",
-        )
-        ends = [int(end) if isinstance(end, np.integer) else end for end in ends]
-        for example in (end for end in ends if not isinstance(end, int)):
-            self.require_flow("Interpolating between pictures")
-            shape = self.modality.own_shape(self.spec.shape, self.device)
-            require(np.shape(example) == shape, f"interpolate= needs numbers, or arrays of shape {list(shape)}.")
-            require(
-                not (self.condition.inputs and request.is_empty),
-                "A conditional model must be told what the two pictures show, as in label=[cat,dog].",
-            )
-        return interpolating(pipeline, sampler, ends, n or USUAL_STEPS, asked=not request.is_empty)
 
     def autoguided(
         self,
@@ -273,7 +231,7 @@ class Model:
         """`inner`, and then autoguidance by `weak` or by this run's first snapshot. `auto` is the best known weight."""
         if weight == 1:
             return inner
-        self.require_flow("Autoguidance")
+        self.abilities.require_flow("Autoguidance")
         require(not self.condition.is_posterior, "Autoguidance would spoil this model's calibration. Leave it out.")
         if weak:
             require_alike(self.spec, weak.spec)
@@ -308,10 +266,9 @@ class Model:
         starts: StartingPoints | None = None,
         batch_size: int | None = None,
     ) -> Pipeline:
-        self.require_guidable(guide)
+        self.abilities.require_guidable(guide)
         if batch_size:
-            needed = BYTES_PER_SAMPLED_VALUE * batch_size * math.prod(self.spec.shape)
-            require_memory(needed, f"batch_size={batch_size:,}", "Lower it, or leave it out.", self.device)
+            self.cost.require_room_for(batch_size)
         flow, conditions = self.flow(precision), conditions or self.conditioning.of_request()
         return Pipeline(
             flow=flow,
@@ -321,7 +278,7 @@ class Model:
             conditions=conditions,
             modality=self.modality,
             seed=seed,
-            batch_size=batch_size or self.batch_size,
+            batch_size=batch_size or self.cost.batch_size,
             device=self.device,
             inpainting=Inpainting(flow, self.spec.spread, self.modality.clamp),
             tells_source=self.spec.is_told_source,
@@ -343,31 +300,3 @@ class Model:
             return StartingPoints.normal(seed, tuple(self.spec.shape))
         rows = shuffled_source(self.source, seed, held_out)
         return StartingPoints.of_rows(self.source.x, rows, self.source_modality, self.device)
-
-    @property
-    def is_plain_flow(self) -> bool:
-        """Whether it is sampled by integrating its velocity, so that the choice of solver matters."""
-        return not (self.why_not_flat or getattr(self.objective, "two_times", False))
-
-    @property
-    def why_not_flat(self) -> str | None:
-        """None for a flow in a vector space."""
-        return self.objective.why_no_flow or getattr(self.objective, "why_not_flat", None)
-
-    def require_flat_flow(self, use: str) -> None:
-        self.require_flow(use)
-        require(self.why_not_flat is None, f"{use} needs points that can be added, and {self.why_not_flat}")
-
-    def require_flow(self, use: str) -> None:
-        require(self.objective.why_no_flow is None, f"{use} needs a flow, and {self.objective.why_no_flow}")
-
-    def require_guidable(self, guide: Guide) -> None:
-        if not guide.needs_null_condition:
-            return
-        require(self.condition.inputs, "Guidance needs a model trained with a condition. Leave out guidance=.")
-        require(
-            self.spec.baked_guidance is None,  # its pairs held no unconditional flow, so its null condition is stale
-            "Guidance doesn't apply to a reflowed model or another student. Bake it in: give guidance= to "
-            "`fmrun reflow` or `fmrun distill` on its teacher.",
-        )
-        require(self.condition.dropout, "Guidance needs a model that was trained with condition.dropout above 0.")

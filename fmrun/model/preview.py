@@ -85,7 +85,7 @@ def on_one_scale(panels: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 
 
 def affordable_count(model: Model, nfe: int) -> int:
-    affordable = int(MOST_MULTIPLY_ADDS[model.device.type] / (nfe * model.multiply_adds or 1))
+    affordable = int(MOST_MULTIPLY_ADDS[model.device.type] / (nfe * model.cost.multiply_adds or 1))
     is_compared = model.conditioning.has_truth and len(model.spec.shape) == 3
     return max(FEWEST, min(MOST_COMPARED if is_compared else model.modality.usual_count, affordable))
 

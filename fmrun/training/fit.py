@@ -86,7 +86,7 @@ def replaying(module: FlowModule, world: World, own_code: bool) -> Iterator[None
 def spare_core(model: Model, stream: Stream) -> Iterator[bool]:
     """Whether a core is free to prepare batches: always beside a GPU, and beside a small network."""
     threads = torch.get_num_threads()
-    small = model.recipe.dense and model.parameters * stream.batch_size < SMALL_STEP
+    small = model.recipe.dense and model.cost.parameters * stream.batch_size < SMALL_STEP
     if small:
         torch.set_num_threads(1)
     try:

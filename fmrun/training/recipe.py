@@ -49,7 +49,7 @@ def fill_settings[Filled: Optimization](
     base_lr = recipe.muon_lr if settings.optimizer == "muon" else recipe.adamw_lr
     return settings.filled(
         {
-            "lr": float(f"{base_lr * min(1, 1e6 / model.parameters) ** 0.4:.2g}"),
+            "lr": float(f"{base_lr * min(1, 1e6 / model.cost.parameters) ** 0.4:.2g}"),
             "compile": repays_compiling(settings, model, world, share),
             "micro_batch": fitting_micro_batch(settings, model, cond, batch_size // world.size, passes),
         }
@@ -59,7 +59,7 @@ def fill_settings[Filled: Optimization](
 def fitting_optimizer(model: Model, cond: Cond, batch_size: int) -> str:
     """Muon's work doesn't shrink with the batch, so a large network with a small batch gets AdamW."""
     recipe = model.recipe
-    if recipe.dense or recipe.optimizer != "muon" or model.parameters < LARGE_NETWORK or model.spec.defaults == 1:
+    if recipe.dense or recipe.optimizer != "muon" or model.cost.parameters < LARGE_NETWORK or model.spec.defaults == 1:
         return recipe.optimizer
     from torch.utils.flop_counter import FlopCounterMode
 
@@ -75,7 +75,7 @@ def repays_compiling(settings: Optimization, model: Model, world: World, share: 
     require(can_compile(device) or not settings.compile, "compile=true needs g++, Python.h, and Triton on a GPU.")
     if model.recipe.dense and device.type == "cpu":
         return False
-    work = 3 * model.multiply_adds * (settings.batch_size or 0) * (settings.steps or 0)  # backwards costs double
+    work = 3 * model.cost.multiply_adds * (settings.batch_size or 0) * (settings.steps or 0)  # backwards costs double
     seconds = 60 * settings.minutes if settings.minutes else work / world.size / RATES[device.type]
     return can_compile(device) and share * seconds >= SECONDS_TO_REPAY_COMPILING[device.type]
 
@@ -83,9 +83,9 @@ def repays_compiling(settings: Optimization, model: Model, world: World, share: 
 def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_size: int, passes: int) -> int | None:
     """The examples at a time whose activations fit in memory, or None if one device's whole batch does."""
     one, two = (saved_bytes(settings, model, {key: value[:n] for key, value in cond.items()}, n) for n in (1, 2))
-    per_example, weights = passes * max(1, two - one), BYTES_PER_PARAMETER * model.trained_parameters
+    per_example, weights = passes * max(1, two - one), BYTES_PER_PARAMETER * model.cost.trained_parameters
     weights //= settings.shards_over((settings.batch_size or 0) // batch_size) or 1
-    frozen = 4 * (model.parameters - model.trained_parameters)  # in float32, once
+    frozen = 4 * (model.cost.parameters - model.cost.trained_parameters)  # in float32, once
     least = min(settings.micro_batch or 1, batch_size)
     remedy = "Lower micro_batch." if least > 1 else "Use smaller examples, or a smaller network."
     require_memory(frozen + weights + least * per_example, f"Training on {least:,} at a time", remedy, model.device)

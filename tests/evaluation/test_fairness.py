@@ -6,7 +6,6 @@ import pytest
 from fmrun.cli.main import run
 from fmrun.errors import Interrupted
 from fmrun.evaluation.model import Evaluation
-from fmrun.model.model import Model
 from tests.commands import TINY, read_json
 
 QUICK = ["n=40", "geometry=false"]
@@ -34,7 +33,7 @@ def test_couplings_get_the_same_solvers_and_one_is_what_sample_uses(fmrun, path)
 def test_geometry_states_its_guidance_and_counts_paths_by_the_data(fmrun, monkeypatch):
     model, found = fmrun("train", *TINY, "dataset=gaussians8", "condition=class"), []
     for batch_size, guidance in ((4096, 1), (1000, 4)):
-        monkeypatch.setattr(Model, "batch_size", batch_size)  # as for a larger network
+        monkeypatch.setattr("fmrun.model.cost.Cost.batch_size", batch_size)  # as for a larger network
         words = [f"ckpt={model}", "nfe=1", f"guidance={guidance}", "features=none", "reference_nfe=2"]
         found.append(read_json(fmrun("eval", *words) / "eval.json"))
     assert [each["geometry"]["guidance"] for each in found] == [1, 4]

@@ -86,7 +86,7 @@ def test_a_run_needs_nothing_outside_its_folder(fmrun, refused, monkeypatch, par
     file.unlink()
     assert f"{file.name} is missing or damaged" in refused("sample", f"ckpt={moved}")
     assert (library.load(export).sample(2, 2) == expected).all()
-    assert library.load(student).trained_parameters < library.load(parent).parameters
+    assert library.load(student).cost.trained_parameters < library.load(parent).cost.parameters
 
 
 def test_it_needs_a_trained_transformer(fmrun, refused):

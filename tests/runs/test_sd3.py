@@ -64,7 +64,7 @@ def few_samples():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fmrun.model.preview.affordable_count", lambda *_: 1)
         patch.setattr("fmrun.commands.train.glimpse", lambda *_: None)
-        patch.setattr("fmrun.model.model.Model.batch_size", 2)
+        patch.setattr("fmrun.model.cost.Cost.batch_size", 2)
         yield
 
 

@@ -147,7 +147,7 @@ def test_wide_rows_are_sampled_in_large_batches(fmrun):
         "architecture.width=8",
         "batch_size=4",
     )
-    assert library.load(out).batch_size >= 256
+    assert library.load(out).cost.batch_size >= 256
 
 
 @pytest.mark.parametrize("words", ["then=[eval]", "then=[reflow,eval]", "eval_every=5"])
