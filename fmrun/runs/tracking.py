@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fmrun.errors import UserError
+from fmrun.errors import UserError, import_extra
 from fmrun.files import read_json, write_json
 from fmrun.runs.folder import read_config
 from fmrun.runs.job import Job
@@ -54,8 +54,7 @@ def tracking(job: Job, world: World) -> Iterator[Any]:
 
 def start_run(job: Job) -> Any:
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # read on import
-    import wandb
-
+    wandb = import_extra("wandb", "wandb")
     identity = job.out / ".wandb.json"  # makes it the same run after a resume
     if not identity.exists():
         write_json(identity, {"id": secrets.token_hex(6), "group": job.sweep})
