@@ -13,6 +13,7 @@ from fmrun.conditions.condition import Condition, Request, Values
 from fmrun.conditions.regression import Regression, fit_regression
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
+from fmrun.data.tables.column import find_column
 from fmrun.errors import UserError, require
 from fmrun.flow.flow import Cond
 from fmrun.modalities import Table
@@ -44,11 +45,11 @@ class Columns(Condition):
     @cached_property
     def named(self) -> np.ndarray:
         """For each column, whether it is named."""
-        known = [name.casefold() for name in self.table.codec.columns]
-        names = self.given_columns or []
-        unknown = [name for name in names if name.casefold() not in known]
-        require(not unknown, f"The table has no column {listed(unknown)}. It has {listed(self.table.codec.columns)}.")
-        named = np.isin(known, [name.casefold() for name in names])
+        known = self.table.codec.columns
+        found = {name: find_column(known, name) for name in self.given_columns or []}
+        unknown = [name for name, index in found.items() if index is None]
+        require(not unknown, f"The table has no column {listed(unknown)}. It has {listed(known)}.")
+        named = np.array([index in found.values() for index in range(len(known))])
         require(not named.all(), "condition.columns names every column, which leaves nothing to draw.")
         return named
 

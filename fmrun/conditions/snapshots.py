@@ -18,7 +18,8 @@ from fmrun.conditions.condition import Condition, Request, Values
 from fmrun.conditions.examples import read_rows
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
-from fmrun.errors import require
+from fmrun.data.tables.column import find_column
+from fmrun.errors import UserError, require
 from fmrun.flow.couplings import ExactTransport
 from fmrun.flow.flow import Cond
 from fmrun.seeds import uniform_by_key
@@ -50,12 +51,11 @@ class Snapshots(Condition):
     @property
     def index(self) -> int:
         columns = self.modality.codec.columns
-        names = [name.casefold() for name in columns]
-        require(
-            self.column.casefold() in names,
-            f"The table has no column {self.column!r}. Name its times with condition.column: {listed(columns)}.",
-        )
-        return names.index(self.column.casefold())
+        if (index := find_column(columns, self.column)) is None:
+            raise UserError(
+                f"The table has no column {self.column!r}. Name its times with condition.column: {listed(columns)}."
+            )
+        return index
 
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         times, counts = np.unique(data.x[data.train, self.index], return_counts=True)

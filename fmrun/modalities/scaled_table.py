@@ -13,6 +13,7 @@ import torch
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
+from fmrun.data.tables.column import find_column
 from fmrun.errors import require
 from fmrun.files import as_cell, atomic, digest
 from fmrun.metrics.scoring import Scoring, standardised
@@ -47,11 +48,9 @@ class ScaledTable(Points):
         known, found = self.codec.columns, data.codec.columns
         if found in (known, ()):  # an array's columns have only their places
             return data
-        places = {name.casefold(): place for place, name in enumerate(found)}
-        places |= {name: place for place, name in enumerate(found)}
-        order = [places.get(name, places.get(name.casefold(), -1)) for name in known]
+        order = [index for name in known if (index := find_column(found, name)) is not None]
         require(
-            sorted(order) == list(range(len(found))),
+            len(known) == len(found) and sorted(order) == list(range(len(found))),
             f"The model has the columns {listed(known)}, and the data {listed(found)}. They are matched by name.",
         )
         x = data.x[:, order]

@@ -15,6 +15,7 @@ from fmrun import options
 from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed
 from fmrun.data.tables.coding import Coding
+from fmrun.data.tables.column import Column, find_column
 from fmrun.data.tables.schema import Schema
 from fmrun.errors import require
 from fmrun.flow.categories import CategoricalFlow
@@ -131,18 +132,13 @@ class Table(ScaledTable):
 
     def matching(self, data: Dataset) -> Dataset:
         """Categories are matched by name too."""
-        theirs = {column.name.casefold(): column for column in data.schema.columns} if data.schema else {}
         data = super().matching(data)
         x = data.x.astype(np.float64)
-        for index, column in enumerate(self.schema.columns):
-            found = theirs.get(column.name.casefold(), column).categories
-            unknown = [name for name in found if name not in column.categories]
-            require(
-                not unknown, f"The column {column.name!r} has values that the model doesn't know: {listed(unknown)}."
-            )
-            if found != column.categories:
-                codes = np.array([*map(column.categories.index, found), np.nan])
-                x[:, index] = codes[np.nan_to_num(x[:, index], nan=len(found)).astype(int)]
+        if data.schema:  # whose columns are still in the file's order
+            for index, column in enumerate(self.schema.columns):
+                theirs = find_column(data.schema.names, column.name)
+                assert theirs is not None
+                x[:, index] = recoded(x[:, index], data.schema.columns[theirs], column)
         return replace(data, x=x, schema=self.schema)
 
     def scoring(self, data: Dataset) -> Scoring:
@@ -170,3 +166,20 @@ class Table(ScaledTable):
     def animate(self, path: Path, trajectories: np.ndarray, names: Sequence[str]) -> None:
         numbers = trajectories[..., list(self.coding.ranks) or slice(None)]
         super().animate(path, np.where(np.isnan(numbers), np.nanmedian(numbers, (0, 1)), numbers), names)
+
+
+def recoded(values: np.ndarray, theirs: Column, ours: Column) -> np.ndarray:
+    """Values of another table's column, with its categories numbered as the model's are."""
+    if not theirs.categories:
+        require(
+            not ours.categories,
+            f"The model has categories in {ours.name!r}, and the data doesn't. "
+            f"Add {ours.name}:{ours.kind} to dataset.types.",
+        )
+        return values
+    are_booleans = theirs.kind == ours.kind == "boolean"
+    found, known = (column.meanings if are_booleans else column.categories for column in (theirs, ours))
+    unknown = [name for name, meaning in zip(theirs.categories, found, strict=True) if meaning not in known]
+    require(not unknown, f"The column {ours.name!r} has values that the model doesn't know: {listed(unknown)}.")
+    codes = np.array([*map(known.index, found), np.nan])
+    return codes[np.nan_to_num(values, nan=len(found)).astype(int)]

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fmrun.data.tables.column import find_column
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -33,11 +35,8 @@ class Cases:
 
     def text(self, name: str) -> list[str] | None:
         """One of the other columns, named in any letter case. An empty cell is ""."""
-        alike = [other for other in self.others if other.casefold() == name.casefold()]
-        if not alike:
-            return None
-        cells = self.others[name if name in alike else alike[0]].to_pylist()
-        return list(map(_as_text, cells))
+        index = find_column(list(self.others), name)
+        return None if index is None else list(map(_as_text, list(self.others.values())[index].to_pylist()))
 
 
 def _as_text(cell: object) -> str:

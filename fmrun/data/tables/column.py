@@ -1,5 +1,6 @@
 """What is known of one modelled column."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -29,3 +30,10 @@ class Column:
         if self.kind == "boolean":
             return tuple(TRUTH[word.casefold()] for word in self.categories)
         return self.categories
+
+
+def find_column(names: Sequence[str], name: str) -> int | None:
+    """The index of this name, or failing that of this name in another letter case. T and t may be two columns."""
+    if name in names:
+        return names.index(name)
+    return next((index for index, other in enumerate(names) if other.casefold() == name.casefold()), None)
