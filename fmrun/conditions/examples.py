@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fmrun.conditions.condition import Request
-from fmrun.data.array import read_values
+from fmrun.data.array import ARRAY_SUFFIXES, read_values
 from fmrun.data.dataset import Dataset
 from fmrun.data.images.clips import CLIP_SUFFIXES, read_clips
 from fmrun.data.images.listing import picture_paths
@@ -18,8 +18,6 @@ from fmrun.errors import UserError, require
 from fmrun.files import read_json
 from fmrun.modalities import Modality
 from fmrun.options import build, defaults
-
-ARRAYS = (".npy", ".npz")
 
 
 def read_examples(
@@ -31,7 +29,7 @@ def read_examples(
     if (file / "samples.npz").exists():
         file /= "samples.npz"
     with options_under(None):
-        if file.suffix.lower() in ARRAYS and not file.is_dir():
+        if file.suffix.lower() in ARRAY_SUFFIXES and not file.is_dir():
             x, labels = read_values(file, finite=not modality.has_empty_values)
             x, held = modality.from_array(x, shape, file), labels_beside(file, labels, classes)
         elif file.is_file() and modality.has_images and picture_files(path):
@@ -57,7 +55,7 @@ def read_cases(
     given: Any, shape: tuple[int, ...], modality: Modality, may_be_empty: bool = False
 ) -> tuple[np.ndarray, Request]:
     """The same for given=, which may also be an array from Python, or a single example. NaN marks what is empty."""
-    if isinstance(given, str) and Path(given).suffix.lower() not in ARRAYS:
+    if isinstance(given, str) and Path(given).suffix.lower() not in ARRAY_SUFFIXES:
         return read_examples(given, "given", shape, modality)
     found, held = read_array_like(given, "given")
     is_single = found.shape == shape or (modality.has_images and found.ndim == 2)
@@ -85,7 +83,7 @@ def read_array_like(value: Any, key: str) -> tuple[np.ndarray, Request]:
 
 def read_rows(given: Any, columns: Sequence[str]) -> np.ndarray:
     """These columns of numbers: by name from a table or a DataFrame, and by place from an array."""
-    if isinstance(given, str) and Path(given).suffix.lower() not in ARRAYS:
+    if isinstance(given, str) and Path(given).suffix.lower() not in ARRAY_SUFFIXES:
         with options_under(None):  # under the rules of 0.1.0, every cell is a plain number
             options = {"path": given, "holdout": 0, "label": False, "columns": list(columns), "rules": 1}
             return build("dataset", options | {"name": "table"}).x
@@ -117,14 +115,19 @@ def read_dataset(path: Path, shape: tuple[int, ...], modality: Modality) -> Data
 
 
 def labels_beside(file: Path, labels: np.ndarray | None, classes: Sequence[str]) -> Request:
-    """`y` holds names, as in a dataset. `labels`, which `fmrun sample` writes, holds places in a list of names."""
+    """`y` holds names, as in a dataset. `labels`, which `fmrun sample` writes, holds indices into a list of names."""
     if labels is None:
         return Request()
     about = file.with_name("sample.json")
     known = (read_json(about).get("label_names") if about.exists() else None) or classes
     with np.load(file) as archive:
-        are_places = (
+        are_indices = (
             "labels" in archive and labels.dtype.kind in "iu" and 0 <= labels.min() <= labels.max() < len(known)
         )
-    names = [known[label] if are_places else str(label).removesuffix(".0") for label in labels.ravel()]
+    if are_indices:
+        names = [known[label] for label in labels.ravel()]
+    elif labels.dtype.kind == "f":
+        names = [str(label).removesuffix(".0") for label in labels.ravel()]
+    else:
+        names = labels.ravel().astype(str).tolist()
     return Request(label=names, prompt=names)

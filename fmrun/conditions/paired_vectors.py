@@ -9,7 +9,7 @@ import torch
 
 from fmrun.conditions.condition import Request, Values
 from fmrun.conditions.regression import Regression, fit_regression
-from fmrun.data.array import read_vectors
+from fmrun.data.array import ARRAY_SUFFIXES, read_paired, read_values
 from fmrun.data.codecs import Standardize, restore_codec
 from fmrun.data.dataset import Dataset
 from fmrun.errors import require
@@ -46,7 +46,11 @@ class PairedVectors:
         vectors = read_vectors(Path(request.given)) if is_file else np.asarray(request.given, np.float64)
         require(np.isfinite(vectors).all(), "given= has NaN or infinite values.")
         width = self.inputs["vector_width"]
-        return self.values(vectors.reshape(-1, width) if vectors.ndim == 1 and width in (1, len(vectors)) else vectors)
+        if vectors.ndim > 2:
+            vectors = flat(vectors)
+        elif vectors.ndim == 1 and width in (1, len(vectors)):
+            vectors = vectors.reshape(-1, width)
+        return self.values(vectors)
 
     def values(self, vectors: np.ndarray) -> Values:
         width, shape = self.inputs["vector_width"], self.shape
@@ -60,6 +64,16 @@ class PairedVectors:
             return cond
 
         return Values(lambda i: i % len(vectors), lookup, count=len(vectors))
+
+
+def read_vectors(file: Path) -> np.ndarray:
+    """`c` of an .npz file, or else the whole of an array or a table."""
+    if file.suffix.lower() not in ARRAY_SUFFIXES:
+        from fmrun.data.table import read_table  # brings in pyarrow
+
+        return read_table(str(file), holdout=0, label=False, rules=1).x  # every column, as plain numbers
+    paired = read_paired(file)
+    return read_values(file)[0].astype(np.float64) if paired is None else flat(paired)
 
 
 def flat(partners: np.ndarray) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,6 +21,7 @@ from fmrun.files import digest
 from fmrun.limits import require_memory
 
 LAYOUTS = ("nhwc", "nchw", *SERIES_LAYOUTS, "points")
+ARRAY_SUFFIXES = (".npy", ".npz")
 
 
 def read_array(path: str, holdout: float, layout: str | None = None, rules: int = 2) -> Dataset:
@@ -48,20 +51,10 @@ def with_paired(data: Dataset, file: Path) -> Dataset:
     return replace(data, paired=vectors, fingerprint=digest(data.fingerprint, checksum(vectors)))
 
 
-def read_vectors(file: Path) -> np.ndarray:
-    """What examples are conditioned on: `c` of an .npz file, or else the whole of an array or a table."""
-    if file.suffix.lower() not in (".npy", ".npz"):
-        from fmrun.data.table import read_table  # brings in pyarrow
-
-        return read_table(str(file), holdout=0, label=False, rules=1).x  # every column, as plain numbers
-    vectors = read_paired(file)
-    return (read_values(file)[0] if vectors is None else vectors.reshape(len(vectors), -1)).astype(np.float64)
-
-
 def read_paired(file: Path) -> np.ndarray | None:
     if file.suffix.lower() != ".npz" or not file.is_file():
         return None
-    with np.load(file) as archive:
+    with _reading(file), np.load(file) as archive:
         c = archive.get("c")
     if c is None:
         return None
@@ -91,13 +84,25 @@ def as_floats(x: np.ndarray, file: Path) -> np.ndarray:
     return x[:, None] if x.ndim == 1 else x
 
 
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except UserError:
+        raise
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(
+            f"'{file}' is damaged, or holds Python objects. Save arrays of numbers or strings with np.savez."
+        ) from error
+
+
 def _load(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
     require(file.is_file(), f"There is no file '{file}'. Give the path of a .npy or .npz file.")
     require(
-        file.suffix.lower() in (".npy", ".npz"),
+        file.suffix.lower() in ARRAY_SUFFIXES,
         f"'{file}' isn't a .npy or .npz file. For CSV or Parquet, use dataset=table.",
     )
-    try:
+    with _reading(file):
         archive = np.load(file, mmap_mode="r")
         if isinstance(archive, np.ndarray):
             return map_array(file), None
@@ -115,12 +120,6 @@ def _load(file: Path) -> tuple[np.ndarray, np.ndarray | None]:
                     )
                     require_memory(size, f"Unpacking '{file}'", "Save it as .npy, which may exceed memory.")
                     return archive[examples], archive.get(labels)
-    except UserError:
-        raise
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-        raise UserError(
-            f"'{file}' is damaged, or holds Python objects. Save arrays of numbers or strings with np.savez."
-        ) from error
     raise UserError(f"'{file}' holds {archive.files} but no 'x'. Save it with np.savez(file, x=..., y=...).")
 
 

@@ -5,9 +5,11 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from fmrun.conditions import Request
 from fmrun.conditions.examples import read_examples
+from fmrun.conditions.paired_vectors import PairedVectors
 from fmrun.data import messages
-from fmrun.data.array import read_array
+from fmrun.data.array import read_array, read_paired
 from fmrun.data.codecs import Standardize
 from fmrun.data.table import read_table
 from fmrun.errors import UserError
@@ -74,3 +76,28 @@ def test_messages_name_only_options_that_the_user_can_set(tmp_path):
     (tmp_path / "dataset.csv").write_text("a,b\n1,2\n1,2\n3,4,5\n")
     with pytest.raises(UserError, match=r"dataset\.csv', row 4.*Fix the row\.$"):
         read_examples(str(tmp_path / "dataset.csv"), "start", (2,), table_of(("a", "b")))
+
+
+@pytest.mark.parametrize("y", [np.array(["v1.0", "v2.0"]), np.array([b"a", b"b"]), np.array([1.0, 2.0])])
+def test_labels_beside_examples_are_named_as_in_training(tmp_path, y):
+    np.savez(tmp_path / "x.npz", x=PIXELS[:2], y=y)
+    _, held = read_examples(str(tmp_path / "x.npz"), "given", PIXELS.shape[1:], Pictures())
+    assert tuple(held.label) == read_array(str(tmp_path / "x.npz"), holdout=0).classes
+
+
+def test_unreadable_pairs_are_refused(tmp_path):
+    np.savez(tmp_path / "ragged.npz", x=np.eye(2), c=np.array([[1], [1, 2]], object))
+    with pytest.raises(UserError, match="Python objects"):
+        read_array(str(tmp_path / "ragged.npz"), holdout=0)
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "ragged.npz").read_bytes()[:100])
+    with pytest.raises(UserError, match="damaged"):
+        read_paired(tmp_path / "cut.npz")
+
+
+def test_paired_matrices_are_flattened_as_in_training(tmp_path):
+    c = np.arange(12.0).reshape(2, 2, 3)
+    np.save(tmp_path / "c.npy", c)
+    paired = PairedVectors(Standardize(np.zeros(6), np.ones(6)).state(), None, [2])
+    for given in (str(tmp_path / "c.npy"), c):
+        values = paired.requested(Request(given=given), "cpu")
+        np.testing.assert_array_equal(values.lookup(np.arange(2))["vector"], c.reshape(2, 6))
