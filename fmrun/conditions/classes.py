@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import torch
-from pydantic import Field
 
-from fmrun.conditions.condition import Condition, Request, Values
+from fmrun.conditions.condition import Condition, Dropout, Request, Values
 from fmrun.data.dataset import Dataset
 from fmrun.data.images.listing import fold
 from fmrun.data.messages import listed
@@ -16,7 +15,6 @@ from fmrun.errors import UserError, require
 from fmrun.flow.flow import Cond
 from fmrun.metrics.obedience import ClassAccuracy
 
-Dropout = Annotated[float, Field(ge=0, lt=1)]
 GOLDEN = (5**0.5 - 1) / 2  # its multiples fill [0, 1) evenly, so any number of samples has the right proportions
 
 

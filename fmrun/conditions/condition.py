@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from fmrun.data.dataset import Dataset
 from fmrun.flow.flow import Cond
 from fmrun.hardware import moved
 from fmrun.metrics.obedience import Obedience
+
+Dropout = Annotated[float, Field(ge=0, lt=1)]  # the share of examples whose condition is dropped, for CFG
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fmrun.conditions.classes import Dropout
-from fmrun.conditions.condition import Condition, Request, Values
+from fmrun.conditions.condition import Condition, Dropout, Request, Values
 from fmrun.conditions.text import asked_prompts, captions_of, example_prompts
 from fmrun.data.dataset import Dataset
 from fmrun.data.pretrained.sd3_text import SD3TextEncoder

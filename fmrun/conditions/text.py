@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from fmrun.conditions.classes import Dropout
-from fmrun.conditions.condition import Condition, Request, Values
+from fmrun.conditions.condition import Condition, Dropout, Request, Values
 from fmrun.data.dataset import Dataset
 from fmrun.data.pretrained.hub import checksums, locate, require_unchanged
 from fmrun.data.pretrained.text import CAPTIONS_PER_PASS, TextEncoder, embed_captions

@@ -23,6 +23,10 @@ def listed(items: Sequence[object] | np.ndarray, separator: str = ", ") -> str:
     return shown if len(items) <= MOST_LISTED else f"{shown}{separator}and {len(items) - MOST_LISTED:,} more"
 
 
+def shortened(text: str, longest: int = 60) -> str:
+    return text if len(text) <= longest else text[:longest] + "..."
+
+
 def notify(message: str) -> None:
     """Report a decision that the user didn't ask for and may want to change."""
     print(printable(_reworded(message)), file=sys.stderr, flush=True)

@@ -32,9 +32,7 @@ class Autoencoder:
             kind = diffusers.AutoencoderKL.load_config(folder_of(self.model)).get("_class_name")
             if kind != "AutoencoderKL":
                 raise ValueError(f"it is a {kind}, not an AutoencoderKL")
-            # Building a network draws initial weights, which must not disturb the caller's random numbers.
-            with torch.random.fork_rng(devices=[]):
-                network = load_frozen(diffusers.AutoencoderKL, folder_of(self.model), low_cpu_mem_usage=False)
+            network = load_frozen(diffusers.AutoencoderKL, folder_of(self.model), low_cpu_mem_usage=False)
         require_unchanged(folder_of(self.model), self.sha256)
         return network
 

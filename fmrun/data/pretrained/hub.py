@@ -10,6 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from fmrun.errors import UserError, import_extra, require
 
 MODEL_FILES = r"[^.].*\.(safetensors(\.index\.json)?|model)|(config|vocab|merges|tokenizer.*|.*_tokens.*)\.(json|txt)"
@@ -96,7 +98,9 @@ def loading(library: str, model: str, example: str) -> Iterator[Any]:
 
 
 def load_frozen(kind: Any, model: str, **options: object) -> Any:
-    network, report = kind.from_pretrained(model, use_safetensors=True, output_loading_info=True, **options)
+    # Building a network draws initial weights, which must not disturb the caller's random numbers.
+    with torch.random.fork_rng(devices=[]):
+        network, report = kind.from_pretrained(model, use_safetensors=True, output_loading_info=True, **options)
     # The libraries fill missing weights with random numbers. Only BERT's pooler goes unused here.
     if missing := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise ValueError(f"it has no weights for {missing[0]}")

@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fmrun.data.chunks import map_array
+from fmrun.data.messages import shortened
 from fmrun.data.pretrained.hub import load_frozen, loading
 from fmrun.data.pretrained.pipelines import EXAMPLE, Part, checked_folder
 from fmrun.data.slow_arrays import cached_array
@@ -51,8 +52,7 @@ class SD3TextEncoder:
         networks = {}
         for name in self.tokenizers:
             part, kind = self.parts[ENCODERS[name][0]], ENCODERS[name][1]
-            # Building a network draws initial weights, which must not disturb the caller's random numbers.
-            with loading("transformers", part["part"], EXAMPLE) as library, torch.random.fork_rng(devices=[]):
+            with loading("transformers", part["part"], EXAMPLE) as library:
                 networks[name] = load_frozen(getattr(library, kind), checked_folder(part))
         size = sum(weight.nbytes for network in networks.values() for weight in network.parameters())
         device = self.device if size <= SHARE_OF_GPU * memory(self.device) else CPU
@@ -73,7 +73,7 @@ class SD3TextEncoder:
             count = len(self.tokenizers[name](prompt, verbose=False)["input_ids"])
             require(
                 count <= self.length(name),
-                f"The text {prompt[:60] + '...' * (len(prompt) > 60)!r} has {count} tokens, over the limit of "
+                f"The text {shortened(prompt)!r} has {count} tokens, over the limit of "
                 f"{self.length(name)}. Shorten it, or train with condition=text condition.truncate=true.",
             )
 

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from fmrun.data.chunks import map_array, write_chunks
+from fmrun.data.messages import shortened
 from fmrun.data.pretrained.hub import checksums, load_frozen, loading, locate
 from fmrun.data.slow_arrays import cached_array
 from fmrun.errors import require
@@ -27,11 +28,7 @@ class TextEncoder:
             f"max_tokens={max_tokens!r} must be a whole number, 2 or more.",
         )
         model = locate(model)
-        # Building a network draws initial weights, which must not disturb the caller's random numbers.
-        with (
-            loading("transformers", model, "google-t5/t5-small") as library,
-            torch.random.fork_rng(devices=[]),
-        ):
+        with loading("transformers", model, "google-t5/t5-small") as library:
             config = library.AutoConfig.from_pretrained(model, trust_remote_code=False)
             self.tokenizer = library.AutoTokenizer.from_pretrained(model, trust_remote_code=False)
             if config.model_type in ("clip", "clip_text_model"):
@@ -49,7 +46,7 @@ class TextEncoder:
         for prompt, ids in zip(prompts, tokens, strict=True):
             require(
                 len(ids) <= self.max_tokens,
-                f"The text {prompt[:60] + '...' * (len(prompt) > 60)!r} has {len(ids)} tokens, over the "
+                f"The text {shortened(prompt)!r} has {len(ids)} tokens, over the "
                 f"limit of {self.max_tokens}. Shorten it, or train with a higher condition.max_tokens "
                 "or with condition.truncate=true.",
             )

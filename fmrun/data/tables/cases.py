@@ -1,7 +1,7 @@
 """Rows that a model is asked about."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,8 @@ from fmrun.data.tables.column import find_column
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+Extra = Mapping[str, Sequence[str]]  # further columns of text, by name
 
 
 @dataclass(frozen=True)

@@ -187,7 +187,7 @@ class Reading:
             return reason
         words = distinct.words(self.cells.is_csv)
         if (empty | matches(distinct.cells, r"^-?\d+([.,]0+)?$")).all():
-            words = without_zero_decimals(words)
+            words = list(map(without_zero_decimals, words))
         meanings: list[object] = list(words)
         if self.kind == "boolean":
             meanings = [TRUTH.get(word.casefold()) for word in words]

@@ -15,6 +15,7 @@ from fmrun.data.tables.cells import Cells
 from fmrun.data.tables.distinct import Distinct
 from fmrun.data.tables.identifiers import why_not_words
 from fmrun.data.tables.numerals import is_number, parse_numbers
+from fmrun.data.tables.values import without_zero_decimals
 from fmrun.errors import require
 from fmrun.files import from_cell
 
@@ -77,4 +78,4 @@ def _class_name(cell: str, is_csv: bool) -> str:
     """Programs that store labels as floats write class 1 as 1.0, and np.savetxt as 1.000e+00."""
     if is_csv:
         cell = str(float(cell)) if re.fullmatch(r"-?\d\.\d+e[+-]\d\d", cell) else from_cell(cell)
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", cell)
+    return without_zero_decimals(cell)

@@ -3,14 +3,14 @@
 pyarrow and pandas are imported on use, since every dataset and model refers to this module.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from fmrun.data.tables.cases import Cases
+from fmrun.data.tables.cases import Cases, Extra
 from fmrun.data.tables.column import Column
 from fmrun.data.tables.spaces import Space
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 __all__ = ["Cases", "Column", "Schema"]
-
-Extra = Mapping[str, Sequence[str]]  # further columns of text, by name
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,12 @@
 """The values of a column whose kind is known, and the complaint about cells that have none."""
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 
-from fmrun.data.messages import MOST_LISTED
+from fmrun.data.messages import MOST_LISTED, shortened
 from fmrun.data.tables.column import TRUTH, Column
 from fmrun.data.tables.dates import needs_order, order_of, read_days
 from fmrun.data.tables.distinct import Distinct, matches
@@ -62,21 +61,22 @@ def refusal(
     places = np.flatnonzero(wrong[distinct.places])
     cells = distinct.cells.take(pa.array(distinct.places[places[:MOST_LISTED]])).to_pylist()
     lines = [
-        f"  row {rows[at]}, column {name!r}: {_shortened(cell)!r}" for at, cell in zip(places, cells, strict=False)
+        f"  row {rows[at]}, column {name!r}: {shortened(cell, LONGEST_SHOWN)!r}"
+        for at, cell in zip(places, cells, strict=False)
     ]
     return UserError("\n".join([f"{source} has cells that {fault} ({len(places):,} in all):", *lines, remedy]))
 
 
-def without_zero_decimals(words: Sequence[str]) -> list[str]:
+def without_zero_decimals(word: str) -> str:
     """pandas writes 1 as 1.0 in a column that has an empty cell."""
-    return [re.sub(r"^(-?\d+)[.,]0+$", r"\1", word) for word in words]
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", word)
 
 
 def _meaning(word: str, column: Column) -> object:
     if column.kind == "boolean":
-        return TRUTH.get(without_zero_decimals([word])[0].casefold(), word)
+        return TRUTH.get(without_zero_decimals(word).casefold(), word)
     with suppress(ValueError):
-        return int(without_zero_decimals([word])[0])
+        return int(without_zero_decimals(word))
     with suppress(ValueError):
         return float(word.replace(",", "."))
     return word.casefold()
@@ -84,7 +84,3 @@ def _meaning(word: str, column: Column) -> object:
 
 def _or_unreadable(values: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(values), values, UNREADABLE)
-
-
-def _shortened(cell: str) -> str:
-    return cell if len(cell) <= LONGEST_SHOWN else cell[:LONGEST_SHOWN] + "..."

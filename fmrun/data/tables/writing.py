@@ -1,7 +1,7 @@
 """Values as cells of a CSV file or a DataFrame, on each column's grid and in its spelling."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fmrun.data.tables.cases import Cases
+from fmrun.data.tables.cases import Cases, Extra
 from fmrun.data.tables.column import Column
 from fmrun.data.tables.dates import moments, spell_dates
 from fmrun.files import as_cell, atomic
@@ -17,7 +17,6 @@ from fmrun.files import as_cell, atomic
 if TYPE_CHECKING:
     import pandas as pd
 
-Extra = Mapping[str, Sequence[str]]
 CELLS_PER_BLOCK = 2**18
 
 
