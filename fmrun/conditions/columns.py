@@ -1,5 +1,6 @@
 """Some of a table's own columns: named ones, or any subset."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,6 +21,9 @@ from fmrun.modalities import Table
 from fmrun.seeds import uniform_by_key
 
 NOTHING_GIVEN = 0.2  # the share of training rows, without named columns
+
+# By key, two arrays of bool (n, columns): the cells that are given, and those that are known to be empty or filled.
+Masks = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 
 @dataclass(kw_only=True)
@@ -78,7 +82,7 @@ class Columns(Condition):
     def of_examples(self, data: Dataset, device: torch.device) -> Values:
         if self.named.any():
             return self.for_scoring(data, device)
-        count, columns = data.x.shape
+        columns = data.x.shape[1]
 
         def subsets(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             """Each row has its own rate of given cells. Some others are only known to be filled, as in imputing."""
@@ -87,7 +91,7 @@ class Columns(Condition):
             given = uniform[:, 2 : 2 + columns] < rate
             return given, given | (uniform[:, 2 + columns :] < 2 * uniform[:, 1:2] - 0.5)
 
-        return self.values(data.x, subsets, count)
+        return self.values(data.x, subsets, varies_over=len(data.x))
 
     def for_scoring(self, data: Dataset, device: torch.device) -> Values:
         empty = self.named & np.isnan(data.x).any(0)
@@ -96,12 +100,17 @@ class Columns(Condition):
             not np.isnan(data.x[data.train][:, empty]).any(),
             f"The model needs a value of {listed(np.array(self.table.codec.columns)[empty])} in every row.",
         )
-        return self.values(data.x, lambda keys: (np.tile(self.named, (len(keys), 1)),) * 2)
+        return self.values(data.x, self.named_masks)
+
+    def named_masks(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Just the named columns are given, which without any is nothing."""
+        given = np.tile(self.named, (len(keys), 1))
+        return given, given
 
     def requested(self, request: Request, device: torch.device) -> Values | None:
         if request.given is None:
-            nothing = np.zeros((1, len(self.named)), bool)
-            return None if self.named.any() else self.values(nothing * np.nan, lambda keys: (nothing[0 * keys],) * 2)
+            empty_row = np.full((1, len(self.named)), np.nan)
+            return None if self.named.any() else self.values(empty_row, self.named_masks)
         cases = self.table.schema.read_cases(Path(request.given) if isinstance(request.given, str) else request.given)
         filled = ~np.isnan(cases.x)
         if self.named.any():
@@ -126,32 +135,32 @@ class Columns(Condition):
                     f"{listed(names[wrong])}. For any subset of the columns, train without condition.columns."
                 )
 
-    def values(self, x: np.ndarray, masks: Any, varying_over: int = 0) -> Values:
-        """`masks(keys)` says for each cell whether it is given, and whether it is known to be empty or filled."""
-        coding = self.table.coding
-        slots, empty, flags = coding.middles(x), np.isnan(x), len(coding.column_of_slot) - len(coding.incomplete)
+    def values(self, x: np.ndarray, masks: Masks, varies_over: int = 0) -> Values:
+        coding, empty = self.table.coding, np.isnan(x)
+        slots = coding.middles(x)
+        first_flag = len(coding.column_of_slot) - len(coding.incomplete)  # the last slots say whether a cell is empty
         for slot, ranks in enumerate(coding.ranks.values()):  # beyond the training rows, the network knows nothing
             slots[:, slot].clamp_(ranks.z[0], ranks.z[-1])
-        regression = self.regression and Regression(self.regression)
+        regression = Regression(self.regression) if self.regression else None
 
         def lookup(keys: np.ndarray) -> Cond:
             rows, (given, known) = keys % len(x), masks(keys)
-            if not self.named.any():  # an empty cell's slot holds noise, which is drawn like any other
-                given_slots = np.hstack(
-                    [(given & ~empty[rows])[:, coding.column_of_slot[:flags]], known[:, coding.incomplete]]
-                )
-            else:
+            if self.named.any():
                 given_slots = given[:, coding.column_of_slot]
+            else:  # an empty cell's slot holds noise, which is drawn like any other
+                has_value = given & ~empty[rows]
+                given_slots = np.hstack([has_value[:, coding.column_of_slot[:first_flag]], known[:, coding.incomplete]])
             told = slots[rows]
-            told[:, flags:] *= torch.from_numpy(given[:, coding.incomplete] | bool(varying_over))
+            if not varies_over:  # outside training, a cell that isn't given is one to fill, so it isn't flagged empty
+                told[:, first_flag:] *= torch.from_numpy(given[:, coding.incomplete])
             return self.cond(told, torch.from_numpy(given_slots), regression)
 
         def given_cells(keys: np.ndarray) -> np.ndarray:
             return np.where(masks(keys)[0], x[keys % len(x)], np.nan)
 
-        return Values(np.asarray, lookup, given=given_cells, varies_over=varying_over)
+        return Values(np.asarray, lookup, given=given_cells, varies_over=varies_over)
 
-    def cond(self, slots: Tensor, given: Tensor, regression: Any) -> Cond:
+    def cond(self, slots: Tensor, given: Tensor, regression: Regression | None) -> Cond:
         coding = self.table.coding
         drawn = ~given[:, coding.slot_of_coordinate]
         offset, scale = coding.expand(slots).masked_fill_(drawn, 0), drawn.float()

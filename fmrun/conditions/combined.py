@@ -14,7 +14,7 @@ from fmrun.errors import require
 from fmrun.flow.flow import Cond
 from fmrun.options import Options, as_stored, build
 
-VALUES_OF = {"vector_width": "vector", "text_width": "text", "channels": "channels"}
+COND_KEY_OF_INPUT = {"vector_width": "vector", "text_width": "text", "channels": "channels"}
 
 
 class Combined(Condition):
@@ -74,7 +74,7 @@ class Combined(Condition):
         positions = []
         for part in self.parts.values():
             own = part.position(cond)
-            values = [cond[VALUES_OF[name]].flatten(1) for name in part.inputs if name in VALUES_OF]
+            values = [cond[COND_KEY_OF_INPUT[name]].flatten(1) for name in part.inputs if name in COND_KEY_OF_INPUT]
             positions += values if own is None else [own]
         return torch.cat(positions, 1) if positions else None
 
@@ -91,14 +91,14 @@ def together(parts: Sequence[Values]) -> Values:
         require(len(dict(entries)) == len(entries), "Conditions that are combined must fill different inputs.")
         return dict(entries)
 
-    def through(field: str) -> Any:
+    def forwarded(field: str) -> Any:
+        """This function of the first part that has it, taking examples in place of that part's keys."""
         part = next((part for part in parts if getattr(part, field)), None)
         return part and (lambda examples, *others: getattr(part, field)(keys(part, examples), *others))
 
     count = max(part.count or 0 for part in parts) or None
-    hooks = {field: through(field) for field in ("given", "cases", "shown", "finish")}
+    hooks = {field: forwarded(field) for field in ("given", "cases", "shown", "finish")}
     values = Values(np.asarray, lookup, count=count, varies_over=period, **hooks)
-    named = next((part for part in parts if part.names), None)
-    return (
-        replace(values, names=named.names, name_of_key=lambda i: named.name_of_key(keys(named, i))) if named else values
-    )
+    if named := next((part for part in parts if part.names), None):
+        return replace(values, names=named.names, name_of_key=lambda i: named.name_of_key(keys(named, i)))
+    return values
