@@ -32,7 +32,7 @@ class Text(Condition):
 
     accepts = ("prompt",)
     private = ("prompts",)
-    singles_out = False  # or rather, the search for copies allows for it, by the captions of held-out examples
+    singles_out = False  # a caption can, but the search for copies allows for that by held-out examples' captions
 
     @property
     def inputs(self) -> dict[str, int]:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from fmrun.data.codecs import Constant
 from fmrun.data.messages import listed
-from fmrun.errors import require
+from fmrun.errors import UserError, require
 from fmrun.flow.discrete import END, one_hot
 
 GAPS = "_?□\N{REPLACEMENT CHARACTER}"  # no alphabet has the last, which the reader refuses
@@ -92,13 +92,13 @@ class Alphabet:
         return as_codes(texts, self.longest)
 
     def require_possible(self, texts: Sequence[str], where: str, as_cases: bool = False) -> None:
-        known = set(self.characters + self.gap * as_cases)
+        known = set(self.characters + (self.gap if as_cases else ""))
         hint = f" A gap is written {self.gap!r}, and an open end {GOES_ON!r}." if as_cases else ""
         for number, text in enumerate(texts, 1):
             stem = text.removesuffix(GOES_ON) if as_cases else text
             if not known.issuperset(stem):
                 unknown = listed([repr(character) for character in sorted(set(stem) - known)])
-                require(False, f"Sequence {number:,} of {where} has {unknown}, which the model never saw.{hint}")
+                raise UserError(f"Sequence {number:,} of {where} has {unknown}, which the model never saw.{hint}")
             require(
                 len(stem) <= self.longest and (len(stem) >= self.shortest or stem != text),
                 f"Sequence {number:,} of {where} has {len(stem):,} characters, and the model's have "

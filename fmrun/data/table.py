@@ -13,7 +13,7 @@ from fmrun.data.dataset import Dataset
 from fmrun.data.messages import listed, notify
 from fmrun.data.tables.cells import Cells, read_cells, system_allocator
 from fmrun.data.tables.footer import without_footer
-from fmrun.data.tables.kinds import TYPES, Reading, number_convention, types_setting
+from fmrun.data.tables.kinds import TYPES, ColumnReader, number_convention, types_setting
 from fmrun.data.tables.labels import is_measurement, names_single_rows, read_labels
 from fmrun.data.tables.notice import describe
 from fmrun.data.tables.placing import in_space
@@ -57,8 +57,8 @@ def read_table(
     cells = without_footer(cells) if rules > 1 else cells
     types = _find_types(cells, types or {})
     named = [_find(cells, name) for name in columns or ()]
-    beside = [_find(cells, name) for name in given or ()] if space else []
-    named += [index for index in beside if named and index not in named]
+    given_columns = [_find(cells, name) for name in given or ()] if space else []
+    named += [index for index in given_columns if named and index not in named]
     label_index = _find_label(
         cells, label, [*named, *(_find(cells, name) for name in types)] if rules > 1 else (), rules
     )
@@ -79,12 +79,12 @@ def read_table(
         x, schema, reasons = _read_columns(file, cells, chosen, types, decimal, insist=columns is not None)
         if space:
             x = x[~np.isnan(x).all(1)] if labels is None else x
-            kept = [cells.names[index] for index in beside]
+            kept = [cells.names[index] for index in given_columns]
             x, schema, unused = in_space(x, schema, space, angles, smoothing, kept, columns is not None, f"'{file}'")
             reasons |= dict.fromkeys(unused, f"not on the {space}")
         names = list(schema.names)
         if len(names) == sum(map(bool, cells.names)) and (empty := np.isnan(x).all(1)).any():
-            x = x[~empty]  # NA,NA is passed over as an empty row is
+            x = x[~empty]  # a row such as NA,NA is skipped like a blank line
         if announce:
             notify(describe(file.name, schema, x, label_column, reasons, types))
     test = split(x, holdout, labels, rules)
@@ -95,23 +95,23 @@ def _read_columns(
     file: Path, cells: Cells, chosen: list[int], types: Mapping[str, str], decimal: str | None, insist: bool
 ) -> tuple[np.ndarray, Schema, dict[str, str]]:
     """The values, their schema, and why any of the chosen columns were left out. `insist` refuses to leave any."""
-    readings = (Reading(f"'{file}'", cells, index, types) for index in chosen)
-    mark, thousands = (decimal, True) if decimal else number_convention(readings)
+    readers = (ColumnReader(f"'{file}'", cells, index, types) for index in chosen)
+    mark, thousands = (decimal, True) if decimal else number_convention(readers)
     columns: list[Column] = []
     values, reasons = [], {}
     for index in chosen:
-        reading = Reading(f"'{file}'", cells, index, types)
-        found = "ignored" if reading.chosen == "ignore" else reading.read(mark == "comma", thousands)
+        reader = ColumnReader(f"'{file}'", cells, index, types)
+        found = "ignored" if reader.user_type == "ignore" else reader.read(mark == "comma", thousands)
         cells.release(index)
         if not isinstance(found, str):
             columns.append(found[0])
             values.append(found[1])
             continue
-        reasons[reading.name] = found
-        if insist and not reading.chosen:
-            setting = types_setting({**types, reading.name: "whole" if reading.kind == "number" else "category"})
+        reasons[reader.name] = found
+        if insist and not reader.user_type:
+            setting = types_setting({**types, reader.name: "whole" if reader.kind == "number" else "category"})
             remedy = "Choose other columns." if found == "no values" else f"To model it anyway, set {setting}"
-            raise UserError(f"The column {reading.name!r} holds {found}, so it isn't modelled. {remedy}")
+            raise UserError(f"The column {reader.name!r} holds {found}, so it isn't modelled. {remedy}")
     require(
         columns,
         f"'{file}' has no columns to model: {listed([f'{name} ({why})' for name, why in reasons.items()])}. "

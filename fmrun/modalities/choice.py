@@ -5,11 +5,11 @@ from fmrun.metrics.scoring import Scoring
 from fmrun.modalities.modality import Demands
 from fmrun.options import Options, build, names, resolve
 
-UNASKED = ("dataset", "points")
+NOT_CANDIDATES = ("dataset", "points")  # the name of this choice itself, and its fallback
 
 
 def built_in() -> list[Options]:
-    return [{"name": name} for name in (*names("codec"), *names("internal/codec")) if name not in UNASKED]
+    return [{"name": name} for name in (*names("codec"), *names("internal/codec")) if name not in NOT_CANDIDATES]
 
 
 def demands_of(dataset: Options) -> list[Demands]:

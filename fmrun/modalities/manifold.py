@@ -27,7 +27,7 @@ from fmrun.modalities.modality import Demands, Effort, Modality, TrainingEncoder
 from fmrun.modalities.table import Table
 from fmrun.options import Options
 
-FOR_LINES = ("source", "interpolant", "target", "weighting", "codec")
+EUCLIDEAN_SETTINGS = ("source", "interpolant", "target", "weighting", "codec")
 SUITED = {
     "condition": ("none", "class", "columns"),
     "coupling": ("independent", "ot", "sinkhorn"),
@@ -62,7 +62,7 @@ class Manifold(Table):
 
     @classmethod
     def demands(cls, dataset: Options) -> Demands | None:
-        needs = dict.fromkeys(FOR_LINES) | {"objective": {"name": "geodesic"}}
+        needs = dict.fromkeys(EUCLIDEAN_SETTINGS) | {"objective": {"name": "geodesic"}}
         needs |= {"flip": False, "augment": 0.0, "blend": False}
         reason = "its flow is a velocity along geodesics, from the uniform distribution"
         return Demands(f"dataset.space={cls.name}", needs, reason, SUITED) if dataset.get("space") == cls.name else None

@@ -125,7 +125,7 @@ class Modality(Protocol):
         return torch.full((len(x),), self.codec.log_jacobian, dtype=torch.float64)
 
     def dimensions(self, x: np.ndarray, rows: np.ndarray, coordinates: int) -> float:
-        """The mean of x[rows], for bits per dimension, if this many coordinates of model space are drawn."""
+        """The divisor of bits per dimension, averaged over x[rows], if this many coordinates are drawn."""
         return coordinates
 
     def clamp(self, x: Tensor) -> Tensor:

@@ -26,9 +26,19 @@ from fmrun.options import Options
 from fmrun.plots.saving import frame_times
 from fmrun.plots.sequences import MOST_SEQUENCES, animate_sequences, draw_sequences
 
-FOR_NUMBERS = ("source", "coupling", "interpolant", "target", "weighting", "penalty", "codec", "augment", "flip")
+CONTINUOUS_SETTINGS = (
+    "source",
+    "coupling",
+    "interpolant",
+    "target",
+    "weighting",
+    "penalty",
+    "codec",
+    "augment",
+    "flip",
+)
 # Widths and depths. A network is taken if the budget and the data have so many positions for each of its weights.
-LADDER = ((32, 6), (48, 6), (64, 6), (96, 6), (128, 6), (256, 6), (384, 8), (512, 12))
+NETWORK_SIZES = ((32, 6), (48, 6), (64, 6), (96, 6), (128, 6), (256, 6), (384, 8), (512, 12))
 TRAINED_PER_WEIGHT, STORED_PER_WEIGHT = 40, 0.5
 WIDE = (64, 4)  # for a large alphabet, which a narrower token can't tell apart
 GPU_BATCH_SIZE = 256
@@ -41,7 +51,7 @@ class Sequences(Modality):
 
     @staticmethod
     def demands(dataset: Options) -> Demands | None:
-        needs = dict.fromkeys(FOR_NUMBERS) | {"precondition": False, "blend": False}
+        needs = dict.fromkeys(CONTINUOUS_SETTINGS) | {"precondition": False, "blend": False}
         only = {
             "objective": ("discrete",),
             "condition": ("none", "class"),
@@ -82,7 +92,7 @@ class Sequences(Modality):
                 trained = math.floor(60 * effort.minutes * RATES[effort.device] * devices / (3 * weights))
             return trained >= TRAINED_PER_WEIGHT * weights and len(data.train) * length >= STORED_PER_WEIGHT * weights
 
-        width, depth = max((rung for rung in LADDER if affords(*rung)), default=LADDER[0])
+        width, depth = max((size for size in NETWORK_SIZES if affords(*size)), default=NETWORK_SIZES[0])
         if width < min(tokens, WIDE[0]):
             width, depth = WIDE
         return {"architecture": {"width": width, "depth": depth}, "batch_size": batch_size}

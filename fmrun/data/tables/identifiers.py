@@ -92,9 +92,8 @@ def why_not_whole(name: str, values: np.ndarray) -> str | None:
     # Measurements this large vary in length or are rounded. Unix times, in seconds or milliseconds, do neither.
     are_times = any(low >= 5e8 * unit and high < 2e9 * unit for unit in (1, 1e3, 1e6, 1e9))
     same_length = low >= 1e8 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    if (same_length and not are_times and np.mean(distinct % 10 == 0) < 0.5) or (
-        same_length and 1e15 < high < 1e20 and not are_times
-    ):
+    are_unrounded = np.mean(distinct % 10 == 0) < 0.5 or 1e15 < high < 1e20  # float64 may itself round the latter
+    if same_length and are_unrounded and not are_times:
         return "phone-like numbers"
     return None
 

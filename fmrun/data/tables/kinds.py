@@ -40,20 +40,20 @@ def types_setting(types: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """One column of a file on its way to becoming values."""
+class ColumnReader:
+    """Infers the type of one column of a file, and parses its cells."""
 
     source: str  # the file, as messages name it
     cells: Cells
     index: int
-    types: Mapping[str, str]  # the user's word on any of the file's columns
+    types: Mapping[str, str]  # dataset.types, by column name
 
     @property
     def name(self) -> str:
         return self.cells.names[self.index]
 
     @property
-    def chosen(self) -> str | None:
+    def user_type(self) -> str | None:
         return self.types.get(self.name)
 
     @property
@@ -71,8 +71,8 @@ class Reading:
     @cached_property
     def kind(self) -> str:
         """number, date, boolean or category, by the look of the cells. Reading them then refuses any strays."""
-        if self.chosen:
-            return {"whole": "number", "dmy": "date", "mdy": "date"}.get(self.chosen, self.chosen)
+        if self.user_type:
+            return {"whole": "number", "dmy": "date", "mdy": "date"}.get(self.user_type, self.user_type)
         cells = self.distinct.cells
         if self._share(matches(cells, COMPACT)) == 1 and not is_named_as_identifier(self.name, len(cells)):
             return "date"
@@ -114,7 +114,7 @@ class Reading:
 
     def read(self, decimal_comma: bool, thousands: bool) -> tuple[Column, np.ndarray] | str:
         """The column and its value in each row, or why it is left out."""
-        if self.distinct.is_empty.all() and self.chosen != "category":
+        if self.distinct.is_empty.all() and self.user_type != "category":
             return "no values"
         if self.kind == "number":
             return self._numbers(decimal_comma, thousands)
@@ -132,7 +132,7 @@ class Reading:
         )
         values = number_values(column, distinct, decimal_comma and is_text, thousands)
         if (wrong := np.isinf(values)).any():
-            if not self.chosen and is_named_as_identifier(self.name, len(values)):
+            if not self.user_type and is_named_as_identifier(self.name, len(values)):
                 return "identifiers"
             remedy = f"Correct or empty them. If the column holds categories, set {self._setting('category')}"
             strays = without_affixes(distinct.cells.filter(wrong), prefix, suffix)
@@ -142,13 +142,13 @@ class Reading:
         filled = ~np.isnan(values)
         if not filled.any():
             return "no values"
-        if self.chosen == "whole" and (wrong := filled & (values != values.round())).any():
+        if self.user_type == "whole" and (wrong := filled & (values != values.round())).any():
             raise self._refusal(wrong, "aren't whole numbers", f"Correct them. Or set {self._setting('number')}")
         step, rows = decimal_step(values[filled]), values[distinct.places]
         is_whole = (values[filled] == values[filled].round()).all()
-        if is_whole and not self.chosen and (reason := why_not_whole(self.name, rows[~np.isnan(rows)])):
+        if is_whole and not self.user_type and (reason := why_not_whole(self.name, rows[~np.isnan(rows)])):
             return reason
-        if step != 1 or self.chosen == "number":
+        if step != 1 or self.user_type == "number":
             return replace(column, step=0.0 if step == 1 else step), rows
         padded = distinct.commonest(matches(distinct.cells, r"^0\d+$"))
         all_padded = padded and not matches(distinct.cells, rf"^\d{{1,{len(padded) - 1}}}$").any()
@@ -160,7 +160,7 @@ class Reading:
         if not filled.any():
             return "no values"
         orders = ["dmy", "mdy"] if needs_order(distinct.cells) else ["dmy"]
-        orders = [self.chosen] if self.chosen in ("dmy", "mdy") else orders
+        orders = [self.user_type] if self.user_type in ("dmy", "mdy") else orders
         readings = {order: read_days(distinct.cells, order) for order in orders}
         order = min(readings, key=lambda order: np.isnan(readings[order]).sum())
         days = readings.pop(order)
@@ -182,7 +182,7 @@ class Reading:
         distinct, empty = self.distinct, self._empty_among_words()
         if empty.all():
             return "no values"
-        in_doubt = self.kind == "category" and not self.chosen
+        in_doubt = self.kind == "category" and not self.user_type
         if in_doubt and (reason := why_not_words(self.name, distinct.cells.filter(~empty), distinct.counts[~empty])):
             return reason
         words = distinct.words(self.cells.is_csv)
@@ -217,7 +217,7 @@ class Reading:
         if self.kind == "boolean":
             return distinct.is_no_value
         others = distinct.cells.filter(~distinct.is_empty)
-        if self.chosen and not is_number(others).all():  # the user's way to say that NA or ? is an answer
+        if self.user_type and not is_number(others).all():  # the user's way to say that NA or ? is an answer
             return matches(distinct.cells, "^$")
         if matches(others, "^[A-Z]{2,5}$").all() and matches(others, "^(EU|EMEA|APAC|AS|AF|ZA|US|GB)$").any():
             return distinct.is_empty & ~matches(distinct.cells, "^NA$")  # North America, or Namibia
@@ -230,9 +230,9 @@ class Reading:
         return refusal(self.source, self.name, self.distinct, wrong, self.cells.row_numbers, fault, remedy)
 
 
-def number_convention(readings: Iterable[Reading]) -> tuple[str | None, bool]:
+def number_convention(readers: Iterable[ColumnReader]) -> tuple[str | None, bool]:
     """What marks decimals, if the commas in the columns of numbers show that, and whether thousands are marked."""
-    numerals = [reading.numerals() for reading in readings if reading.has_commas and reading.kind == "number"]
+    numerals = [reader.numerals() for reader in readers if reader.has_commas and reader.kind == "number"]
     if mark := mark_beside_thousands(numerals):
         return mark, True
     return "comma" if has_decimal_commas(numerals) else None, False
