@@ -200,7 +200,7 @@ class Model:
         one for each of several cases. `interpolate` is two samples' numbers, or two examples.
         """
         require((n is None or n > 0) and (nfe is None or nfe > 0), f"n={n} and nfe={nfe} must be positive.")
-        labels = [label] if isinstance(label, int | str) else label
+        labels = None if label is None else np.ravel(label).tolist()
         given, mask = (os.fspath(each) if isinstance(each, os.PathLike) else each for each in (given, mask))
         times = None if at is None else np.ravel(at).tolist()
         request = Request(labels, [prompt] if isinstance(prompt, str) else prompt or None, given, mask, times)
@@ -215,10 +215,8 @@ class Model:
         pipeline = self.pipeline(seed, conditions, guided)
         if len(interpolate):
             pipeline = interpolating(pipeline, sampler, interpolate, n, request, self.abilities)
-        x, conditions = (
-            torch.cat(list(pipeline.run(sampler, indices, lambda batch: batch.samples))),
-            pipeline.conditions,
-        )
+            conditions = pipeline.conditions
+        x = torch.cat(list(pipeline.run(sampler, indices, lambda batch: batch.samples)))
         return self.modality.for_python(Drawn(x.numpy(), conditions.names_of(indices), conditions.cases_of(indices)))
 
     def autoguided(
