@@ -150,7 +150,8 @@ class Pipeline:
         return tuple(self.starts(range(1)).shape[1:])
 
     def in_float32(self) -> Pipeline:
-        return replace(self, flow=self.float32_flow)
+        inpainting = self.inpainting and replace(self.inpainting, flow=self.float32_flow)
+        return replace(self, flow=self.float32_flow, inpainting=inpainting)
 
     def for_sampler(self, sampler: Sampler) -> Pipeline:
         """An adaptive solver would take bfloat16's rounding for its own error."""
