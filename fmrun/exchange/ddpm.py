@@ -131,6 +131,7 @@ class Exporter:
         exportable(spec.modality["name"] in ("pictures", "fields"), f"codec={spec.modality['name']}")
         exportable(not model.condition.inputs, f"condition={spec.condition['name']} for a U-Net")
         exportable(not spec.blend, "blend=true")
+        exportable(not spec.two_times, "the second time that a flow map's student takes")
         exportable(not spec.base, "a student whose teacher had another path")
         exportable(
             all(side % network.reduction == 0 for side in spec.shape[1:]),

@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 import torch
 
 from fmrun.conditions import Values
+from fmrun.errors import UserError
+from fmrun.exchange.kinds import exporter
 from fmrun.flow.choice import SolverRequest
 from fmrun.hardware import CPU
 from fmrun.model.model import Model
@@ -28,3 +31,11 @@ def test_an_adaptive_solver_inpaints_in_float32(monkeypatch):
     field = pipeline.for_sampler(model.sampler(SolverRequest({"name": "dopri5"}))).field(range(1))
     field(pipeline.starts(range(1)), torch.tensor(0.5))
     assert autocast == {False}
+
+
+def test_a_reflowed_flow_map_is_refused_for_diffusers():
+    pytest.importorskip("diffusers")
+    architecture = {"name": "diffusers", "train_steps": 10}
+    teacher = untrained(architecture, [1, 4, 4], "fields", objective={"name": "meanflow"}, two_times=True)
+    with pytest.raises(UserError, match="second time"):
+        exporter(teacher.with_spec(teacher.spec.student()))
