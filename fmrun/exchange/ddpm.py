@@ -15,6 +15,7 @@ from fmrun.exchange.card import write_card, write_index
 from fmrun.flow.flow import Flow
 from fmrun.model.model import Model
 from fmrun.model.spec import LINEAR, Spec
+from fmrun.nets.diffusers import public_config
 
 PIPELINES, ARCHITECTURE = ("DDPMPipeline", "DDIMPipeline", "PNDMPipeline"), "diffusers"
 SCHEDULERS = ("DDPMScheduler", "DDIMScheduler", "PNDMScheduler")
@@ -43,7 +44,7 @@ samples = torch.tensor(mean).view(-1, 1, 1) + torch.tensor(scale).view(-1, 1, 1)
 
 def imported(name: str, index: dict[str, Any], device: torch.device) -> tuple[Spec, nn.Module]:
     unet, scheduler = download(name)
-    config = {key: value for key, value in unet.config.items() if not key.startswith("_")}
+    config = public_config(unet)
     size, channels = config["sample_size"], config["in_channels"]
     require(size, f"model={name!r} doesn't state its sample_size.")
     height, width = (size, size) if isinstance(size, int) else size

@@ -18,6 +18,7 @@ from fmrun.exchange.card import write_card, write_index
 from fmrun.model.model import Model
 from fmrun.model.parts import copy_model
 from fmrun.model.spec import LINEAR, Spec
+from fmrun.nets.diffusers import public_config
 from fmrun.nets.frozen import adapter_weights, base_weights
 from fmrun.options import defaults
 
@@ -55,7 +56,7 @@ def imported(name: str, index: dict[str, Any], device: torch.device) -> tuple[Sp
         with torch.device("meta"):
             empty = model.from_config(model.load_config(pipeline, subfolder="transformer"))
     # With diffusers' own defaults written out, a stored run survives a change to them.
-    config = json.loads(json.dumps({key: value for key, value in empty.config.items() if not key.startswith("_")}))
+    config = json.loads(json.dumps(public_config(empty)))
     supported(
         not (scheduler.use_dynamic_shifting or scheduler.invert_sigmas), "shifts its times by size, or inverts them"
     )

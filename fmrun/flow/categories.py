@@ -1,6 +1,6 @@
 """A flow whose last coordinates are categories, as scaled one-hot vectors, after TabbyFlow."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
@@ -12,18 +12,19 @@ from fmrun.flow.residuals import where_drawn
 from fmrun.flow.targets import Point, safe_interval
 
 ONE_HOT = 3.0  # at this scale a category shows through the noise about as early as a number's sign does
+LOWEST_LOGIT = -30  # lower ones give subnormal numbers, which are slow
 
 
 @dataclass(frozen=True, eq=False)
 class CategoricalFlow(Flow):
-    """There the network gives logits, trained by cross-entropy. Their softmax, the mean of x1, gives any target."""
+    """For those the network gives logits, trained by cross-entropy. Their softmax, the mean of x1, gives any target."""
 
     sizes: tuple[int, ...] = ()  # of each category
 
     @classmethod
     def of(cls, flow: Flow, sizes: tuple[int, ...]) -> CategoricalFlow:
         flow.require_conversions("A table with categories or empty cells")
-        return cls(**{field.name: getattr(flow, field.name) for field in fields(Flow)}, sizes=sizes)
+        return flow.as_subclass(cls, sizes=sizes)
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -68,9 +69,7 @@ class CategoricalFlow(Flow):
         category = self._category_of(x.device).expand_as(logits)
         per_category = logits.new_zeros(len(logits), len(self.sizes))
         largest = per_category.scatter_reduce(1, category, logits.detach(), "amax", include_self=False)
-        logits = (logits - largest.gather(1, category)).clamp(
-            min=-30
-        )  # lower ones give subnormal numbers, which are slow
+        logits = (logits - largest.gather(1, category)).clamp(min=LOWEST_LOGIT)
         return logits - per_category.scatter_add(1, category, logits.exp()).log().gather(1, category)
 
     def evidence(self, point: Point) -> Tensor:

@@ -43,12 +43,14 @@ def choose_sampler(request: SolverRequest, flow: Flow, spread: float) -> Sampler
     grid, shift, straighten = request.grid or "uniform", request.shift or 1.0, bool(request.straighten)
 
     words = [request.solver["name"], *(f"{key}={value}" for key, value in values_of(request.solver).items())]
-    description = f"{' '.join(words)}, {grid} grid"
-    if shift != 1:
-        description += f", shift {shift:g}"
+    description = with_shift(f"{' '.join(words)}, {grid} grid", shift)
     if straighten:
         description += ", straightened"
     return replace(Sampler.spending(nfe, flow, solver, grid, shift, straighten), description=description)
+
+
+def with_shift(description: str, shift: float) -> str:
+    return description if shift == 1 else f"{description}, shift {shift:g}"
 
 
 def multistep(order: int, correct: bool = True) -> Options:

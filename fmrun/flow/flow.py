@@ -2,8 +2,9 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -18,6 +19,11 @@ from fmrun.vocabulary import Penalty, Weighting
 
 Cond = dict[str, Tensor]
 Network = Callable[[Tensor, Tensor, Cond], Tensor]
+
+
+def no_network(x: Tensor, t: Tensor, cond: Cond) -> Tensor:
+    """For a flow that is built only to be asked about its path and target."""
+    return x
 
 
 def scaled(coefficient: Tensor, x: Tensor) -> Tensor:
@@ -82,6 +88,9 @@ class Flow:
         vars(flow).update(net=net, converts=self.converts, interval=self.interval)
         return flow
 
+    def as_subclass[Sub: Flow](self, kind: type[Sub], **own_fields: Any) -> Sub:
+        return kind(**{field.name: getattr(self, field.name) for field in fields(Flow)}, **own_fields)
+
     def require_conversions(self, option: str) -> None:
         require(
             self.heads == 1,
@@ -122,8 +131,12 @@ class Flow:
             error = where_drawn(output - ideal_output, cond).square().flatten(1).mean(1)
             if head == 0:
                 error = error * (out**2 * WEIGHTINGS[self.weighting](point, self.target, out)).to(error.dtype)
-            losses.append(error if self.penalty == "squared" else (error + 1e-4).sqrt())
+            losses.append(self._penalised(error))
         return sum(losses[1:], losses[0])
+
+    def _penalised(self, squared_error: Tensor) -> Tensor:
+        """As it is, or as the pseudo-Huber loss."""
+        return squared_error if self.penalty == "squared" else (squared_error + 1e-4).sqrt()
 
     def interpolate(self, x0: Tensor, x1: Tensor, t: Tensor, z: Tensor | None = None) -> Tensor:
         """x_t = a x0 + b x1 + g z."""
@@ -157,7 +170,7 @@ class Flow:
         if self.heads == 1:
             velocity, noise = (self.read(x, point, outputs[0], w) for w in (point.velocity, point.noise))
             return velocity, noise, point.s
-        skip, out = self.scalings(point, point.only(2))
+        skip, out = self.scalings(point, point.z)
         return self.read(x, point, outputs[0]), scaled(skip, x) + scaled(out, outputs[1]), point.g
 
     def outputs(self, x: Tensor, point: Point, cond: Cond) -> tuple[Tensor, ...]:
@@ -187,7 +200,7 @@ class Flow:
 
     def _targets(self, point: Point) -> list[Tensor]:
         first = point.weights(self.target)
-        return [first] if self.heads == 1 else [first, point.only(2)]
+        return [first] if self.heads == 1 else [first, point.z]
 
     def _covariance(self, first: Tensor, second: Tensor) -> Tensor:
         assert self.variances

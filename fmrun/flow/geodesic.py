@@ -1,6 +1,6 @@
 """Riemannian flow matching (Chen and Lipman, arXiv 2302.03660), from the uniform distribution along geodesics."""
 
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor
@@ -24,8 +24,7 @@ class GeodesicFlow(Flow):
 
     @classmethod
     def of(cls, flow: Flow, space: Spheres) -> GeodesicFlow:
-        given = {each.name: getattr(flow, each.name) for each in fields(Flow)}
-        return replace(cls(**given, space=space), gaussian=False, variances=None)
+        return replace(flow.as_subclass(cls, space=space), gaussian=False, variances=None)
 
     def path(self, x0: Tensor, x1: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
         """x_t and its velocity. Going back from x1 keeps the digits that late times need."""
@@ -40,7 +39,7 @@ class GeodesicFlow(Flow):
     def loss_per_example(self, x0: Tensor, x1: Tensor, t: Tensor, cond: Cond, z: Tensor | None = None) -> Tensor:
         x_t, velocity = self.path(x0, x1, t)
         error = where_drawn(self.predict(x_t, t, cond) - velocity, cond).square().mean(1)
-        return error if self.penalty == "squared" else (error + 1e-4).sqrt()
+        return self._penalised(error)
 
     def predict(self, x: Tensor, t: Tensor, cond: Cond, target: Target = "velocity") -> Tensor:
         """Off the manifold it grows with the radius.

@@ -61,14 +61,12 @@ class Guided:
     interval: tuple[float, float] = (0.0, 1.0)
 
     def __call__(self, x: Tensor, t: Tensor, cond: Cond) -> Tensor:
-        start, end = self.interval
-        everywhere = start <= 0 and end >= 1
-        if self.scale == 1 or not (everywhere or ((start <= t) & (t <= end)).any()):
+        if self.scale == 1 or not any_within(t, self.interval):
             return self.net(x, t, cond)
         both = {key: torch.cat([value, value]) for key, value in cond.items()}
         both["keep"] = torch.arange(2 * len(x), device=x.device) < len(x)
         conditional, null = self.net(torch.cat([x, x]), torch.cat([t, t]), both).to(x.dtype).chunk(2)
-        scale = torch.where((start <= t) & (t <= end), self.scale, 1.0).view(-1, *[1] * (x.ndim - 1))
+        scale = weight_within(t, self.interval, self.scale, x.ndim)
         return null + scale * (conditional - null)
 
 
@@ -94,16 +92,27 @@ class Autoguidance(Guide):
         return self.inner.needs_null_condition
 
     def wrap(self, net: Network) -> Network:
-        good, (start, end) = self.inner.wrap(net), self.interval
+        good = self.inner.wrap(net)
 
         def guided(x: Tensor, t: Tensor, cond: Cond) -> Tensor:
-            within = (start <= t) & (t <= end)
-            if not ((start <= 0 and end >= 1) or within.any()):
+            if not any_within(t, self.interval):
                 return good(x, t, cond)
-            weight = torch.where(within, self.weight, 1.0).to(x.dtype).view(-1, *[1] * (x.ndim - 1))
+            weight = weight_within(t, self.interval, self.weight, x.ndim).to(x.dtype)
             return torch.lerp(self.weak(x, t, cond).to(x.dtype), good(x, t, cond).to(x.dtype), weight)
 
         return guided
 
     def with_own_networks(self, change: Callable[[Network], Network]) -> Guide:
         return replace(self, weak=change(self.weak), inner=self.inner.with_own_networks(change))
+
+
+def any_within(t: Tensor, interval: tuple[float, float]) -> bool:
+    """The whole of [0, 1] is settled without reading t, which would make the host wait for a GPU."""
+    start, end = interval
+    return (start <= 0 and end >= 1) or bool(((start <= t) & (t <= end)).any())
+
+
+def weight_within(t: Tensor, interval: tuple[float, float], weight: float, ndim: int) -> Tensor:
+    """Each example's guidance weight, which is 1 outside the interval, shaped to multiply a batch."""
+    start, end = interval
+    return torch.where((start <= t) & (t <= end), weight, 1.0).view(-1, *[1] * (ndim - 1))

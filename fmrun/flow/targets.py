@@ -26,7 +26,7 @@ class Point:
         self.x_t = torch.stack([a, self.b, self.g])
         self.s = torch.hypot(a, self.g) if interpolant.noisy else a
 
-    def only(self, index: int) -> Tensor:
+    def _only(self, index: int) -> Tensor:
         weights = torch.zeros_like(self.x_t)
         weights[index] = 1
         return weights
@@ -37,11 +37,15 @@ class Point:
 
     @property
     def data(self) -> Tensor:
-        return self.only(1)
+        return self._only(1)
+
+    @property
+    def z(self) -> Tensor:
+        return self._only(2)
 
     @property
     def noise(self) -> Tensor:
-        return (self.x_t - self.b * self.data) / self.s if self.interpolant.noisy else self.only(0)
+        return (self.x_t - self.b * self.data) / self.s if self.interpolant.noisy else self._only(0)
 
     @property
     def score(self) -> Tensor:

@@ -13,7 +13,7 @@ from fmrun.conditions.holes import Holes
 from fmrun.data.dataset import Dataset
 from fmrun.data.pairing import require_partners
 from fmrun.errors import require
-from fmrun.flow.flow import Cond
+from fmrun.flow.flow import Cond, no_network
 from fmrun.modalities.modality import Cases
 from fmrun.model.spec import Spec
 from fmrun.options import build
@@ -112,7 +112,7 @@ class Conditioning:
         require(not spec.source, "given= doesn't apply to this model. Give the points to start from with start=FILE.")
         require(not modality.codec.columns, "given= doesn't apply to this model. Train it with condition=columns.")
         require(
-            spec.gaussian and not spec.two_times and spec.flow(lambda x, t, cond: x).converts,
+            spec.gaussian and not spec.two_times and spec.flow(no_network).converts,
             "Inpainting without training needs the true score, which a model lacks after OT, reflow, distillation or "
             "MeanFlow. Use the plain flow, or train with condition=mask.",
         )

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from fmrun.conditions import Condition
 from fmrun.errors import require
 from fmrun.flow import blend
-from fmrun.flow.flow import Flow, Network
+from fmrun.flow.flow import Flow, Network, no_network
 from fmrun.flow.straighten import Straightened
 from fmrun.flow.targets import Target
 from fmrun.modalities import Modality
@@ -80,7 +80,7 @@ class Spec:
         inputs |= {"augmentation_width": self.augmentation_width} if self.augmentation_width else {}
         inputs |= {"two_times": True} if self.two_times else {}
         channels = inputs.pop("channels", 0)
-        heads = blend.OUTPUTS if self.blend else flow_on(self.base or vars(self), lambda x, t, cond: x).heads
+        heads = blend.OUTPUTS if self.blend else flow_on(self.base or vars(self), no_network).heads
         source = self.shape[0] if self.is_told_source else 0
         shape = (self.shape[0] + channels + source, *self.shape[1:])
         with torch.device("meta") if empty else nullcontext():
@@ -145,7 +145,7 @@ def require_alike(spec: Spec, guide: Spec) -> None:
         return {
             "shape": of.shape,
             "scaling of the data": (of.modality, of.source and of.source["modality"]),
-            "interpolant": (of.interpolant, of.base, flow_on(vars(of), lambda x, t, cond: x).heads),
+            "interpolant": (of.interpolant, of.base, flow_on(vars(of), no_network).heads),
             "target": (of.target, of.variances),
             "condition": {key: value for key, value in of.condition.items() if key not in ignored},
         }

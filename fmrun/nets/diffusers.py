@@ -47,7 +47,7 @@ class DiffusersUNet(nn.Module):
         except (TypeError, ValueError) as error:
             raise UserError(f"architecture.config does not describe a UNet2DModel: {error}") from error
         # With diffusers' own defaults written out, a stored run survives a change to them.
-        settings = {name: value for name, value in self.unet.config.items() if not name.startswith("_")}
+        settings = public_config(self.unet)
         check_settings(settings, shape[0], outputs)
         zeroed(self.unet.conv_out)
         self.two_times = two_times
@@ -64,6 +64,11 @@ class DiffusersUNet(nn.Module):
         timestep = ((1 - t) * self.train_steps - 1).clamp(min=0)
         span = cond.get("span", t.new_zeros(1)) if self.two_times else None
         return self.unet(padded, timestep, span, return_dict=False)[0][:, :, :height, :width].to(x.dtype)
+
+
+def public_config(model: Any) -> Options:
+    """A diffusers model's settings, without its notes of where it was loaded from."""
+    return {name: value for name, value in model.config.items() if not name.startswith("_")}
 
 
 def small_config(shape: Sequence[int], outputs: int) -> Options:

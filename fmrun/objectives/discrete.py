@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fmrun.data.alphabet import Alphabet
 from fmrun.errors import require
-from fmrun.flow.choice import SolverRequest
+from fmrun.flow.choice import SolverRequest, with_shift
 from fmrun.flow.discrete import DiscretePath, Masked, Predictor, Uniform
 from fmrun.flow.flow import Cond, Flow
 from fmrun.flow.sampler import FlowField, Sampler
@@ -44,8 +44,7 @@ class Discrete(FlowMatching):
         )
         nfe, shift = request.nfe or self.path.usual_steps(self.alphabet.longest), request.shift or 1.0
         sampler = Sampler.spending(nfe, flow, TokenJumps(self.path, self.alphabet), shift=shift)
-        description = f"jumps from a {self.source} source" + (f", shift {shift:g}" if shift != 1 else "")
-        return replace(sampler, description=description)
+        return replace(sampler, description=with_shift(f"jumps from a {self.source} source", shift))
 
     def log_density(self, flow: Flow, x1: Tensor, cond: Cond, noise: Noise) -> Tensor:
         def random(step: int) -> Tensor:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fmrun.errors import require
-from fmrun.flow.choice import DEFAULT_NFE, SolverRequest
+from fmrun.flow.choice import DEFAULT_NFE, SolverRequest, with_shift
 from fmrun.flow.flow import Cond, Flow, scaled
 from fmrun.flow.residuals import where_drawn
 from fmrun.flow.sampler import Sampler
@@ -65,4 +65,4 @@ class MeanFlow(FlowMatching):
             return super().sampler(request, flow, spread)
         grid, shift = request.grid or "uniform", request.shift or 1.0
         sampler = Sampler.spending(request.nfe or DEFAULT_NFE, flow, Jumps(), grid, shift)
-        return replace(sampler, description=f"flow map, {grid} grid" + (f", shift {shift:g}" if shift != 1 else ""))
+        return replace(sampler, description=with_shift(f"flow map, {grid} grid", shift))

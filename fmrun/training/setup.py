@@ -8,7 +8,7 @@ from torch import Tensor
 
 from fmrun.errors import adding_hint, require
 from fmrun.flow.couplings import ExactTransport, Independent, Paired, Sinkhorn
-from fmrun.flow.flow import Flow
+from fmrun.flow.flow import Flow, no_network
 from fmrun.flow.interpolants import Interpolant
 from fmrun.flow.residuals import to_residual
 from fmrun.hardware import CPU
@@ -131,7 +131,7 @@ def checked_before_loading(settings: TrainSettings, interpolant: Interpolant, ga
     build("time", settings.time)
     if not settings.init:  # a parent's path has proved itself, and an imported one needn't meet its ends
         interpolant.check()
-    flow = Flow(lambda x, t, cond: x, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
+    flow = Flow(no_network, interpolant, settings.target.name, gaussian, weighting=settings.weighting)
     if settings.init or (flow.converts and settings.precondition):
         return settings
     require(not settings.blend, "blend=true needs precondition=true, and a path on which x1 follows from the target.")
