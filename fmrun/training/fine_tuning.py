@@ -1,21 +1,12 @@
-"""init=RUN: what a run takes over from the model that it starts from."""
+"""init=RUN: the settings that a run inherits from the model that it starts from."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
-
-import torch
-from torch import nn
 
 from fmrun.errors import require
 from fmrun.modalities.choice import demands_of
-from fmrun.model.checkpoint import Weights
 from fmrun.model.data import inherit
-from fmrun.model.frozen import id_of
 from fmrun.model.model import Model
-from fmrun.model.spec import Spec
-from fmrun.nets.conditioner import Conditioner, SpanEmbedding
-from fmrun.nets.frozen import Frozen, adapter_weights, base_weights, frozen_weights, merged_weights
 from fmrun.options import Options, defaults, values_of
 from fmrun.settings.train import TargetOption, TrainSettings
 from fmrun.training.demands import made_for
@@ -28,9 +19,9 @@ def inherited(settings: TrainSettings, parent: Model, typed: Collection[str]) ->
     spec, groups = parent.spec, settings.groups()
 
     def left_alone(key: str) -> bool:
-        return key not in typed and getattr(settings, key) == {"name": groups[key].default} | defaults(
-            groups[key].folder, groups[key].default or ""
-        )
+        group = groups[key]
+        usual = {"name": group.default} | defaults(group.folder, group.default or "")
+        return key not in typed and getattr(settings, key) == usual
 
     dataset = settings.dataset
     if left_alone("dataset"):
@@ -39,7 +30,8 @@ def inherited(settings: TrainSettings, parent: Model, typed: Collection[str]) ->
     elif dataset["name"] == "folder":  # which can be read at any size
         needed = parent.modality.reader_options(parent.modality.own_shape(spec.shape, parent.device))
         dataset = inherit(dataset, [key.removeprefix("dataset.") for key in typed], None, needed)
-    update: dict[str, Any] = {"dataset": dataset, "architecture": architecture(settings, spec.architecture, typed)}
+    update: dict[str, Any] = {"dataset": dataset}
+    update["architecture"] = inherited_architecture(settings, spec.architecture, typed)
     if settings.weight_decay is None:  # a small table's usual one would soon erase the parent
         update["weight_decay"] = parent.recipe.weight_decay
 
@@ -71,7 +63,7 @@ def inherited(settings: TrainSettings, parent: Model, typed: Collection[str]) ->
     return settings.model_copy(update=update | fixed)
 
 
-def architecture(settings: TrainSettings, theirs: Options, typed: Collection[str]) -> Options:
+def inherited_architecture(settings: TrainSettings, theirs: Options, typed: Collection[str]) -> Options:
     asked, name = settings.architecture, theirs["name"]
     require(
         "architecture" not in typed or asked["name"] in (name, "auto"),
@@ -103,75 +95,3 @@ def own_condition(asked: Options, theirs: Options) -> Options:
     for key in changes:
         require(key in theirs, f"init= brings its own condition.{key}. Leave that out.")
     return theirs | changes
-
-
-def take_weights(model: Model, parent: Model) -> None:
-    """The model then draws what its parent does, with any adapters merged in."""
-    model.network.load_state_dict(starting_weights(model, parent, merged_weights(parent.network)))
-
-
-def with_adapters(
-    spec: Spec, settings: TrainSettings, device: torch.device, earlier: Spec | None, parent: Model | None
-) -> Model:
-    """lora=: whatever is the parent's is frozen, and not copied. Embeddings that it lacks, as of new classes, train."""
-    torch.manual_seed(settings.seed)
-    if parent is None:
-        assert earlier
-        spec = replace(spec, lora=settings.lora, frozen=earlier.frozen, spread=earlier.spread)
-        network = spec.build_network()
-    else:
-        plain, theirs = spec.build_network(), base_weights(parent.network)
-        weights = starting_weights(Model(spec, plain, device), parent, theirs)
-        kept = {name: theirs[name] for name, weight in weights.items() if is_same(weight, theirs.get(name))}
-        stored, frozen = parent.spec.frozen, frozen_weights(parent.network)
-        if not (stored and frozen.keys() <= kept.keys()):
-            stored, frozen = {"id": id_of(kept)}, kept
-        plain.load_state_dict({name: weight for name, weight in weights.items() if name not in frozen}, strict=False)
-        network = Frozen(plain, frozen, settings.lora)
-        plain.load_state_dict(adapter_weights(parent.network), strict=False)
-        # With the parent's spread, solver=auto takes the parent's steps.
-        spec = replace(spec, lora=settings.lora, frozen=stored, spread=parent.spec.spread)
-    model = Model(spec, network.to(device).eval(), device)
-    _ = model.objective, model.flow()  # each checks its settings
-    return model
-
-
-def is_same(weight: torch.Tensor, other: torch.Tensor | None) -> bool:
-    return weight is other or (other is not None and torch.equal(weight.cpu(), other.cpu()))
-
-
-@torch.no_grad()
-def starting_weights(model: Model, parent: Model, theirs: Weights) -> Weights:
-    """For a plain network, from the parent's. A new class or condition starts as no condition at all."""
-    require(
-        model.spec.shape == parent.spec.shape or getattr(model.network, "takes_any_size", False),
-        f"init= makes examples of shape {parent.spec.shape}, and this data's are {model.spec.shape}.",
-    )
-    theirs, ours = dict(theirs), model.network.state_dict()
-    for (path, new), old in zip(conditioners(model.network).items(), plain_conditioners(parent), strict=False):
-        new.continue_from(old, class_names(model), class_names(parent))
-        theirs |= new.state_dict(prefix=f"{path}.")
-    for path, module in model.network.named_modules():
-        if isinstance(module, SpanEmbedding):
-            theirs = module.state_dict(prefix=f"{path}.") | theirs
-    misfits = [name for name, weight in ours.items() if name not in theirs or theirs[name].shape != weight.shape]
-    require(
-        not misfits,
-        f"The network of init= can't take this condition or coupling: it has no {', '.join(misfits[:1])} to match.",
-    )
-    return {name: theirs[name] for name in ours}
-
-
-def plain_conditioners(model: Model) -> list[Conditioner]:
-    """Frozen ones wouldn't list their weights."""
-    has_any = conditioners(model.network)
-    return list(conditioners(model.with_spec(model.spec.unfrozen).network).values()) if has_any else []
-
-
-def conditioners(network: nn.Module) -> dict[str, Conditioner]:
-    return {path: module for path, module in network.named_modules() if isinstance(module, Conditioner)}
-
-
-def class_names(model: Model) -> list[str]:
-    stored = [model.spec.condition, *(part for part in model.spec.condition.values() if isinstance(part, dict))]
-    return next((list(part["classes"]) for part in stored if "classes" in part), [])

@@ -21,7 +21,7 @@ from fmrun.options import Options, build, resolve
 from fmrun.settings.train import TrainSettings
 from fmrun.training.coupling_size import with_effective_coupling
 from fmrun.training.demands import require_suited, with_needs
-from fmrun.training.fine_tuning import take_weights, with_adapters
+from fmrun.training.parent_weights import take_weights, with_adapters
 from fmrun.training.preparation import Prepared, fitted, prepare_ends
 from fmrun.training.recipe import fill_settings
 from fmrun.training.stream import Stream
