@@ -32,10 +32,11 @@ from fmrun.training.recipe import fill_settings
 from fmrun.training.steering import Steering
 from fmrun.training.stream import Examples, Stream
 
-LR = {"regression": 1.0, "matching": 0.06, "flow_map": 0.3}  # as factors
+LR_FACTORS = {"regression": 1.0, "matching": 0.06, "flow_map": 0.3}
 CHECKS = {"regression": 2, "matching": 8, "flow_map": 4}
 SHARE_FOR_CHECKS, FEWEST_CHECKED, MOST_CHECKED = 0.04, 16, 4096
-LEEWAY = 1.5  # for matching's best over regression's, whose imitation of the teacher its features flatter
+# The teacher's features favour regression, which imitates it. So matching is kept at up to this times its distance.
+MATCHING_TOLERANCE = 1.5
 WORSENED = 2  # times the best distance
 
 
@@ -44,8 +45,8 @@ class Distill(Stage):
     outcome: Model
 
     def __init__(self, settings: DistillSettings, context: Context) -> None:
-        self.world, self.first = context.world, context.given
-        teacher = self.first
+        self.world, self.first_teacher = context.world, context.given
+        teacher = self.first_teacher
         teacher.abilities.require_flat_flow("distill")
         settings, self.reasons = with_method(settings, teacher)
         guides = Guides(settings, context)
@@ -75,7 +76,9 @@ class Distill(Stage):
         world.say("\n".join([*self.reasons, f"Distilling by {DESCRIPTIONS[settings.method]}{guided}."]))
         pairs = None
         if "pairs" in self.shares:
-            pairs = self.phases.make_pairs(self.first, self.most_pairs, self.share("pairs"), out / "phases" / "pairs")
+            pairs = self.phases.make_pairs(
+                self.first_teacher, self.most_pairs, self.share("pairs"), out / "phases" / "pairs"
+            )
         real = self.real_examples(pairs)
         distance, sampler = self.feature_distance(real), self.outcome.sampler(SolverRequest(nfe=settings.nfe))
 
@@ -88,7 +91,7 @@ class Distill(Stage):
             found = world.once(lambda: list(checks_in(folder)))  # noqa: B023
             checks += found
             closest = min(found, key=lambda check: check["distance"], default=checks[0])
-            if closest["distance"] < min(checks[0]["distance"], LEEWAY * kept["distance"]):
+            if closest["distance"] < min(checks[0]["distance"], MATCHING_TOLERANCE * kept["distance"]):
                 best, kept = best.reloaded(folder, BEST), closest
             if diverged or found[-1]["distance"] > WORSENED * kept["distance"]:
                 world.say(f"The student {'diverged' if diverged else 'got worse'} in {folder.name}. Try a lower lr=.")
@@ -97,7 +100,7 @@ class Distill(Stage):
         finite = [check | {"distance": None} if math.isinf(check["distance"]) else check for check in checks]
         record = {"format": 1, "method": settings.method, "checks": finite, "kept": checks.index(kept)}
         world.once(lambda: write_json(out / "distill.json", record))
-        world.once(lambda: publish(best, folders, out, settings.nfe, self.first.id))
+        world.once(lambda: publish(best, folders, out, settings.nfe, self.first_teacher.id))
         best = best.reloaded(out)
         return result(best, kept["distance"], settings.nfe, out, tracker, world)
 
@@ -111,19 +114,19 @@ class Distill(Stage):
         self, student: Model, pairs: Pairs | None, real: Stream, steering: Steering, out: Path, tracker: Tracker
     ) -> bool:
         """One phase. Returns whether it diverged."""
-        phase, teaching = out.name, (self.first, self.phases.guide, self.settings)
-        on_pairs = phase == "regression" or not self.first.spec.gaussian
+        phase, teaching = out.name, (self.first_teacher, self.phases.guide, self.settings)
+        on_pairs = phase == "regression" or not self.first_teacher.spec.gaussian
         stream = self.phases.stream_of_pairs(pairs, Uniform()) if pairs and on_pairs else real
         objective, teacher = distribution_matching(*teaching) if phase == "matching" else (None, guided_flow(*teaching))
         how = {"objective": objective, "teacher": teacher, "steering": steering}
         with suppress(Diverged):
-            self.phases.train(student, stream, self.share(phase), out, tracker, LR[phase], **how)
+            self.phases.train(student, stream, self.share(phase), out, tracker, LR_FACTORS[phase], **how)
             return False
         return True
 
     def real_examples(self, pairs: Pairs | None) -> Stream:
         """Beside independent noise. Without data, they are the teacher's samples."""
-        teacher, settings = self.first, self.settings
+        teacher, settings = self.first_teacher, self.settings
         if pairs and not settings.use_data:
             return replace(self.phases.stream_of_pairs(pairs, Uniform()), source=None, noisy=True)
         data, conditions = Examples.of(teacher), teacher.condition.of_examples(teacher.data, teacher.device)
@@ -131,7 +134,7 @@ class Distill(Stage):
 
     def feature_distance(self, real: Stream) -> FeatureDistance:
         """To as many real examples as a small share of the budget pays for."""
-        settings, teacher = self.settings, self.first
+        settings, teacher = self.settings, self.first_teacher
         passes = 3 * (settings.steps or 0) * (settings.batch_size or 0)
         passes += int(60 * (settings.minutes or 0) * RATES[teacher.device.type] / teacher.cost.multiply_adds)
         per_example = (2 + sum(CHECKS.get(phase, 0) for phase in self.shares)) * (settings.nfe + 2)

@@ -1,4 +1,4 @@
-"""fmrun import."""
+"""fmrun import: a diffusers pipeline as a run."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from fmrun.runs.tracking import Tracker
 from fmrun.settings.files import ImportSettings
 from fmrun.training.curves import write_rows
 
-PATIENCE = 30  # times a preview's usual work, for one sample
+MOST_PREVIEW_WORK = 30  # for one sample, as a multiple of a whole preview's usual work
 
 
 class Import(Stage):
@@ -33,7 +33,7 @@ class Import(Stage):
         def write() -> None:
             Checkpoint.of(model.spec, model.network.state_dict()).save(out / LAST)
             write_rows(out / "metrics.csv", [])
-            if NFE * model.cost.multiply_adds <= PATIENCE * MOST_MULTIPLY_ADDS[model.device.type]:
+            if NFE * model.cost.multiply_adds <= MOST_PREVIEW_WORK * MOST_MULTIPLY_ADDS[model.device.type]:
                 preview(model, out / "samples.png")
             else:
                 self.world.say(f"There is no samples.png: this model would take too long on a {model.device.type}.")

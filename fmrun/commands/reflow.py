@@ -30,8 +30,8 @@ class Reflow(Stage):
     settings: ReflowSettings
 
     def __init__(self, settings: ReflowSettings, context: Context) -> None:
-        self.world, self.first = context.world, context.given
-        teacher = self.first
+        self.world, self.first_teacher = context.world, context.given
+        teacher = self.first_teacher
         guides = Guides(settings, context)
         self.input, self.teacher = guides.with_input(teacher.id), teacher.id
         teacher.abilities.require_flat_flow("reflow")
@@ -47,7 +47,7 @@ class Reflow(Stage):
         self.phases.require_disk(self.phases.most_pairs(), settings.rounds, context.job.out / "rounds")
 
     def run(self, out: Path, tracker: Tracker) -> Result:
-        settings, world, phases, model = self.settings, self.world, self.phases, self.first
+        settings, world, phases, model = self.settings, self.world, self.phases, self.first_teacher
         rounds: list[dict[str, Any]] = [{"round": 0, "model": model.id, **self.measure(model)}]
         folders = [out / "rounds" / str(number) for number in range(1, settings.rounds + 1)]
         for number, folder in enumerate(folders, 1):

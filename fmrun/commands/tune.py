@@ -1,4 +1,4 @@
-"""fmrun tune."""
+"""fmrun tune: fit few-step solvers to a model, and find its best autoguidance weight."""
 
 import math
 from dataclasses import replace
@@ -66,10 +66,8 @@ class Tune(Stage):
         if pipeline.guide.needs_null_condition or model.why_no_data():
             ends = torch.cat([problem.end for problem in solves])
             return FeatureDistance(model, ends, pipeline.conditions, pipeline.seed, alone)
-        conditions, count = (
-            model.condition.of_examples(model.data, model.device),
-            min(MOST_COMPARED, 4 * self.fresh.stop),
-        )
+        conditions = model.condition.of_examples(model.data, model.device)
+        count = min(MOST_COMPARED, 4 * self.fresh.stop)
         return FeatureDistance.to(Examples.of(model), conditions, count, model, pipeline.seed, alone)
 
     def tune(
@@ -83,15 +81,16 @@ class Tune(Stage):
                 progress.advance()
         # Each sample may come closer to its accurate solve while together they move away from the data.
         unfitted = model.sampler(SolverRequest(nfe=nfe), use_fitted=False)
-        bars = {"best_fixed_error": mean_error(best, fresh), "unfitted_distance": distance(model, unfitted, guide)}
+        fixed_error, unfitted_distance = mean_error(best, fresh), distance(model, unfitted, guide)
+        baselines = {"best_fixed_error": fixed_error, "unfitted_distance": unfitted_distance}
         fits = [fit for fit in (stored.load(nfe), fitted) if fit]
         scores = [{"error": mean_error(fit, fresh), "distance": distance(model, fit, guide)} for fit in fits]
 
         def fails(score: dict[str, float]) -> bool:
-            return not (score["error"] < bars["best_fixed_error"] and score["distance"] < bars["unfitted_distance"])
+            return not (score["error"] < fixed_error and score["distance"] < unfitted_distance)
 
         fitted, score = min(zip(fits, scores, strict=True), key=lambda pair: (fails(pair[1]), pair[1]["error"]))
-        row: dict[str, Any] = {"nfe": nfe, "best_fixed": best.description} | score | bars
+        row: dict[str, Any] = {"nfe": nfe, "best_fixed": best.description} | score | baselines
         if fails(score):
             stored.path(nfe).unlink(missing_ok=True)
             return row | {"stored": None}

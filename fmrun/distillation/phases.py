@@ -94,15 +94,22 @@ class Phases:
         return Stream(x1, x0, conditions, Independent(), times, batch_size, seed, self.world, **how)
 
     def train(
-        self, student: Model, stream: Stream, share: float, out: Path, tracker: Tracker, lr: float = 1, **how: Any
+        self,
+        student: Model,
+        stream: Stream,
+        share: float,
+        out: Path,
+        tracker: Tracker,
+        lr_factor: float = 1,
+        **how: Any,
     ) -> Model:
-        """`share` is of `steps`, or of the time that is left, and `lr` is a factor. `how` is for `fit`."""
+        """`share` is of `steps`, or of the time that is left. `how` is for `fit`."""
         from fmrun.training.fit import fit  # Lightning takes seconds to import, so mistakes are found first
 
         if self.clock.is_done(out):
             return student.reloaded(out)
         settings = self.settings
-        changes: dict[str, float] = {"lr": lr * (settings.lr or 0)}
+        changes: dict[str, float] = {"lr": lr_factor * (settings.lr or 0)}
         if settings.steps:
             changes["steps"] = max(1, round(settings.steps * share))
         else:

@@ -11,7 +11,7 @@ from fmrun.flow.guidance import UNGUIDED, Guide
 from fmrun.flow.straighten import on_linear_path
 from fmrun.model.model import Model
 from fmrun.nets.frozen import frozen_weights
-from fmrun.objectives.distribution_matching import DistributionMatching, Learner
+from fmrun.objectives.distribution_matching import DistributionMatching, TeacherCopy
 from fmrun.seeds import Purpose, derive
 from fmrun.settings.distill import DistillSettings
 
@@ -38,14 +38,16 @@ def guided_flow(teacher: Model, guide: Guide, settings: DistillSettings) -> Flow
 def distribution_matching(teacher: Model, guide: Guide, settings: DistillSettings) -> tuple[DistributionMatching, Flow]:
     """The objective, and the flow that it matches."""
 
-    def learner() -> Learner:
+    def teacher_copy() -> TeacherCopy:
         network = without_dropout(copy.deepcopy(teacher.with_spec(teacher.spec.student()).network)).requires_grad_()
-        return Learner(network, guided_flow(replace(teacher, network=network), UNGUIDED, settings))
+        return TeacherCopy(network, guided_flow(replace(teacher, network=network), UNGUIDED, settings))
 
-    learning = learner() if settings.use_data else None
+    trained = teacher_copy() if settings.use_data else None
     torch.manual_seed(derive(settings.seed, Purpose.OBJECTIVE))
-    objective = DistributionMatching(settings.nfe, tuple(teacher.spec.shape), learner(), learning, teacher.spec.floor)
-    return objective, guided_flow(replace(teacher, network=learning.network) if learning else teacher, guide, settings)
+    objective = DistributionMatching(
+        settings.nfe, tuple(teacher.spec.shape), teacher_copy(), trained, teacher.spec.floor
+    )
+    return objective, guided_flow(replace(teacher, network=trained.network) if trained else teacher, guide, settings)
 
 
 def without_dropout(network: nn.Module) -> nn.Module:

@@ -11,8 +11,8 @@ from fmrun.flow.sampler import FlowField, Sampler
 from fmrun.flow.solvers import Fitted
 from fmrun.flow.straighten import PathTime, linear_scale, linear_time
 
-WEIGHT_RATE = 0.1  # in units of the starting error
-TIME_RATE = 0.03  # in units of a step
+WEIGHT_LR = 0.1  # in units of the starting error
+TIME_LR = 0.03  # in units of a step
 
 
 @dataclass(frozen=True)
@@ -78,24 +78,26 @@ def fit_solver(start: Sampler, nfe: int, problems: Sequence[Problem], steps: int
     first = unroll(start, flow, nfe)
     grid = torch.cat([PathTime(flow.interpolant)(first.times) if start.straighten else first.times, start.grid[-1:]])
     grid[0] = start.grid[0]
-    unmix = whitening(Sampler(first, grid, start.straighten), problems[0])
-    reach = torch.minimum(first.times, 1 - first.times).clamp(min=0.01, max=1 / nfe)
-    shifts = torch.zeros_like(first.times, requires_grad=True)
-    mixtures = torch.zeros_like(first.weights, requires_grad=True)
+    to_weights = whitening(Sampler(first, grid, start.straighten), problems[0])
+    time_scale = torch.minimum(first.times, 1 - first.times).clamp(min=0.01, max=1 / nfe)
+    time_changes = torch.zeros_like(first.times, requires_grad=True)
+    weight_changes = torch.zeros_like(first.weights, requires_grad=True)
 
     def current() -> Sampler:
-        solver = Fitted((first.times + reach * shifts).clamp(0, 1), first.weights + mixtures.tril(1) @ unmix)
+        solver = Fitted(
+            (first.times + time_scale * time_changes).clamp(0, 1), first.weights + weight_changes.tril(1) @ to_weights
+        )
         return Sampler(solver, grid, start.straighten)
 
-    rates = WEIGHT_RATE * mean_error(start, problems[:1]), TIME_RATE
-    optimizer = torch.optim.Adam([{"params": [mixtures]}, {"params": [shifts]}], betas=(0.8, 0.95))
+    base_lrs = WEIGHT_LR * mean_error(start, problems[:1]), TIME_LR
+    optimizer = torch.optim.Adam([{"params": [weight_changes]}, {"params": [time_changes]}], betas=(0.8, 0.95))
     for step in range(steps):
-        for group, rate in zip(optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate * min(1, (step + 1) / 5, 1.5 * (1 - step / steps))
+        for group, lr in zip(optimizer.param_groups, base_lrs, strict=True):
+            group["lr"] = lr * min(1, (step + 1) / 5, 1.5 * (1 - step / steps))
         optimizer.zero_grad()
         with torch.enable_grad():
-            problems[step % len(problems)].errors(current()).mean().backward(inputs=[mixtures, shifts])
-        if torch.nn.utils.clip_grad_norm_([mixtures, shifts], 1.0).isfinite():
+            problems[step % len(problems)].errors(current()).mean().backward(inputs=[weight_changes, time_changes])
+        if torch.nn.utils.clip_grad_norm_([weight_changes, time_changes], 1.0).isfinite():
             optimizer.step()
         with torch.no_grad():
             improved = current()

@@ -16,7 +16,7 @@ from fmrun.flow.straighten import PathTime
 
 ITERATIONS = 3  # of the linear solve, at a backward pass each
 RIDGE = 0.03  # as a share of the J of white data, since a learned J is nearly singular
-FAINTEST = 0.2  # b / s, below which a learned J is mostly error. Data with a strong component can go lower
+LOWEST_SNR = 0.2  # b / s, below which a learned J is mostly error. Data with a strong component can go lower
 LARGEST_CHANGE = 3.0  # in deviations of white data given x_t. A learned J may be indefinite, and ask for any
 LATEST = 0.995  # beyond, D says next to nothing of the network's output
 
@@ -31,7 +31,7 @@ class Inpainting:
 
     @cached_property
     def earliest(self) -> float:
-        return float(PathTime(self.flow.interpolant)(torch.tensor(FAINTEST / (FAINTEST + self.spread ** (1 / 3)))))
+        return float(PathTime(self.flow.interpolant)(torch.tensor(LOWEST_SNR / (LOWEST_SNR + self.spread ** (1 / 3)))))
 
     def wrap(self, net: Network) -> Network:
         flow = self.flow.with_network(net)

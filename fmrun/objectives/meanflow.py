@@ -15,9 +15,9 @@ from fmrun.objectives.flow_matching import FlowMatching
 from fmrun.objectives.objective import Batch, Flows
 from fmrun.options import default
 
-OVERHANG = 0.15  # times are drawn from beyond [0, 1] and clamped, since samplers start and stop at exactly its ends
-ANCHORED = 0.4  # the share of a teacher's examples at s = t. All other targets build on those
-SHARE = 0.2  # of the loss, beside flow matching, on whose velocity the map depends
+TIME_MARGIN = 0.15  # times are drawn from beyond [0, 1] and clamped, since samplers start and stop exactly at its ends
+EQUAL_TIMES_SHARE = 0.4  # of examples with s = t, when there is a teacher. All other targets build on those
+LOSS_WEIGHT = 0.2  # of the map's loss, beside flow matching, on whose velocity the map depends
 
 
 class MeanFlow(FlowMatching):
@@ -37,16 +37,16 @@ class MeanFlow(FlowMatching):
     def losses(self, batch: Batch, flows: Flows) -> dict[str, Tensor]:
         flow, cond = flows.trained, batch.cond
         assert batch.uniform is not None
-        s, t = ((1 + 2 * OVERHANG) * batch.uniform - OVERHANG).clamp(0, 1).aminmax(dim=1)
+        s, t = ((1 + 2 * TIME_MARGIN) * batch.uniform - TIME_MARGIN).clamp(0, 1).aminmax(dim=1)
         if flows.teacher:
-            t = torch.where(batch.t < ANCHORED, s, t)
+            t = torch.where(batch.t < EQUAL_TIMES_SHARE, s, t)
         x_s = flow.interpolate(batch.x0, batch.x1, s, batch.z)
         with torch.no_grad():
             v = (flows.teacher or flows.ema).predict(x_s, s, cond)
             target = v + scaled(t - s, self.derivative(flow, x_s, s, t, v, cond))
         errors = where_drawn(flow.mean_velocity(x_s, s, t, cond) - target, cond).square().flatten(1).mean(1)
         # The target leans on the network itself, so a large error is more likely the target's fault.
-        losses = {"flow_map": SHARE * (errors / (errors.detach() + 1e-3).sqrt()).mean()}
+        losses = {"flow_map": LOSS_WEIGHT * (errors / (errors.detach() + 1e-3).sqrt()).mean()}
         return losses if flows.teacher else super().losses(batch, flows) | losses
 
     def derivative(self, flow: Flow, x: Tensor, s: Tensor, t: Tensor, v: Tensor, cond: Cond) -> Tensor:

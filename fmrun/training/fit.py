@@ -58,7 +58,7 @@ def fit(
             module.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
         callback = LogAndCheckpoint(module, model, out, world, track, monitors, steering or Steering())
         own_code = any(code_named_in(vars(model.spec)))
-        trainer = make_trainer(world, callback, own_code, sharded=bool(module.outline))
+        trainer = make_trainer(world, callback, own_code, sharded=module.sharded)
         stream.hold_on_device()
         with warnings.catch_warnings(), spare_core(model, stream) as spare, replaying(module, world, own_code):
             warnings.filterwarnings("ignore", module="lightning")
@@ -67,7 +67,7 @@ def fit(
                 trainer.fit(module, batches)
         if callback.signal:
             raise Interrupted(callback.signal)
-    return replace(model, network=module.averaged_network() if module.outline else module.network).reloaded(out)
+    return replace(model, network=module.averaged_network() if module.sharded else module.network).reloaded(out)
 
 
 @contextmanager

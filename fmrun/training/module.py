@@ -22,8 +22,8 @@ from fmrun.training.budget import Budget
 from fmrun.training.ema import EMA
 from fmrun.training.graph import Losses, ReplayedStep
 from fmrun.training.optimizers import learning_rate, make_optimizers, restore, set_learning_rate
-from fmrun.training.saving import Taken, copied_to_main
-from fmrun.training.sharding import Outline, is_sharded, laid_out_as, load_weights, shard, whole
+from fmrun.training.saving import PendingCheckpoint, copied_to_main
+from fmrun.training.sharding import EmptyNetwork, is_sharded, laid_out_as, load_weights, shard, whole
 from fmrun.vocabulary import Weighting
 from fmrun.world import World
 
@@ -44,8 +44,9 @@ class FlowModule(LightningModule):
         self.spec, self.settings, self.world = model.spec, settings, world
         self.budget = Budget(settings.steps, settings.minutes)
         self.network, twin = model.network.train(), copy.deepcopy(model.network)
-        self.outline = Outline(twin) if settings.shards_over(world.size) else None
-        if self.outline:
+        self.sharded = bool(settings.shards_over(world.size))
+        self.empty_network = EmptyNetwork(twin) if self.sharded else None
+        if self.sharded:
             shard(self.network, world)
             shard(twin, world)
         self.ema = EMA(self.network, twin, settings.ema_power)
@@ -76,7 +77,7 @@ class FlowModule(LightningModule):
         self.first_loss: float | None = None  # by which divergence is judged
         self.early: Weights | None = None  # the first snapshot
         self.best_val_loss: float | None = None
-        self.validated = 0  # the last of the marks along the budget at which that was done
+        self.validated = 0  # the last of the marks along the budget at which it was validated
 
     def training_step(self, batch: Batch) -> dict[str, Any]:
         """Nothing here reads a tensor's value, which would make the host wait for a GPU."""
@@ -144,7 +145,7 @@ class FlowModule(LightningModule):
 
     def averaged_network(self) -> nn.Module:
         """The EMA, which any one process can run."""
-        return self.outline.filled_from(self.ema.network) if self.outline else self.ema.network
+        return self.empty_network.filled_from(self.ema.network) if self.empty_network else self.ema.network
 
     def keep_as_guide(self, weights: Weights) -> None:
         """On the host, unless it is sharded as the EMA is."""
@@ -154,7 +155,7 @@ class FlowModule(LightningModule):
             for name, value in weights.items()
         }
 
-    def snapshot(self, training: dict[str, Any] | None = None) -> Taken:
+    def snapshot(self, training: dict[str, Any] | None = None) -> PendingCheckpoint:
         """All that sampling needs."""
         weights, early, training = copied_to_main([self.ema.network.state_dict(), self.early, training], self.world)
         profile = Profile(self.budget.step, self.settings.ema_power)
@@ -162,7 +163,7 @@ class FlowModule(LightningModule):
             Checkpoint.of(self.spec, weights, training), early=early and on_host(early), profile=profile
         )
 
-    def checkpoint(self) -> Taken:
+    def checkpoint(self) -> PendingCheckpoint:
         training = {
             "step": self.budget.step,
             "seconds": self.budget.seconds,

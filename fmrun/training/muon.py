@@ -42,13 +42,13 @@ def is_tall(weight: Tensor) -> bool:
     return len(weight) ** 2 > weight.numel()
 
 
-def turned(matrix: Tensor, weight: Tensor) -> Tensor:
-    """Transposed if the weight is tall, which takes it to a wide matrix and back."""
+def transposed_if_tall(matrix: Tensor, weight: Tensor) -> Tensor:
+    """Takes a weight's matrix to a wide one, and back."""
     return matrix.T if is_tall(weight) else matrix
 
 
 class Muon(torch.optim.Optimizer):
-    """Updates are scaled to the size of AdamW's (Liu et al., arXiv 2502.16982), so one rate serves both."""
+    """Updates are scaled to the size of AdamW's (Liu et al., arXiv 2502.16982), so one learning rate serves both."""
 
     def __init__(
         self,
@@ -82,12 +82,15 @@ class Muon(torch.optim.Optimizer):
         for (rows, columns), pairs in by_shape.items():
             product = rows * rows * columns
             dtype = torch.float32 if product < SMALL_PRODUCT else self.dtype
-            stack = torch.stack([turned(as_matrix(whole(update.to(dtype))), weight) for weight, update in pairs])
+            stack = torch.stack(
+                [transposed_if_tall(as_matrix(whole(update.to(dtype))), weight) for weight, update in pairs]
+            )
             divide = len(pairs) > 1 and len(pairs) * product >= WORTH_DIVIDING
             steps = self.world.divided(orthogonalize, stack) if divide else orthogonalize(stack)
             steps = steps.float().mul_(-0.2 * columns**0.5 * group["lr"])
             weights = [weight for weight, _ in pairs]
+            changes = [transposed_if_tall(step, weight) for weight, step in zip(weights, steps, strict=True)]
             torch._foreach_add_(
                 [as_matrix(local(weight)) for weight in weights],
-                [own_rows(weight, turned(step, weight)) for weight, step in zip(weights, steps, strict=True)],
+                [own_rows(weight, change) for weight, change in zip(weights, changes, strict=True)],
             )

@@ -12,8 +12,8 @@ from fmrun.model.checkpoint import Checkpoint
 from fmrun.training.sharding import whole
 from fmrun.world import World
 
-# Taken on all processes. Calling it, on the main one alone, does the slow rest, such as hashing the weights.
-Taken = Callable[[], Checkpoint]
+# All processes copy its tensors. Calling it, on the main one alone, does the slow work, such as hashing the weights.
+PendingCheckpoint = Callable[[], Checkpoint]
 
 
 class Saver:
@@ -23,11 +23,11 @@ class Saver:
         self.world, self.thread = world, ThreadPoolExecutor(1)
         self.writing: Future[None] | None = None
 
-    def start(self, take: Callable[[], Taken], path: Path) -> None:
+    def start(self, copy_state: Callable[[], PendingCheckpoint], path: Path) -> None:
         self.wait()  # first, so that the host holds one copy at most
-        taken = take()
+        pending = copy_state()
         if self.world.main:
-            self.writing = self.thread.submit(lambda: taken().save(path))
+            self.writing = self.thread.submit(lambda: pending().save(path))
 
     def wait(self) -> None:
         """Raises whatever the writing did."""

@@ -69,7 +69,7 @@ def load_weights(module: nn.Module, stored: dict[str, Tensor]) -> None:
     )
 
 
-class Outline:
+class EmptyNetwork:
     """A network without its weights. One that is sharded can't be copied, nor run by some processes alone."""
 
     def __init__(self, network: nn.Module) -> None:

@@ -5,7 +5,7 @@ from torch import nn
 from fmrun.flow import Flow, Linear
 from fmrun.nets.discriminator import Discriminator
 from fmrun.objectives import Batch, Flows, distribution_matching
-from fmrun.objectives.distribution_matching import DistributionMatching, Learner
+from fmrun.objectives.distribution_matching import DistributionMatching, TeacherCopy
 
 SIGMA = 2
 
@@ -19,10 +19,10 @@ def towards_normal(deviation):
 
 @pytest.mark.parametrize("start", [0.5, 1.8, 2.0, 2.2, 5.0])
 def test_with_an_exact_critic_a_scale_moves_towards_the_datas(monkeypatch, start):
-    monkeypatch.setattr(distribution_matching, "ADVERSARIAL_PUSH", 0)
+    monkeypatch.setattr(distribution_matching, "GAN_GRADIENT_RMS", 0)
     theta, (x0, x1, z) = torch.tensor(start, requires_grad=True), torch.randn(3, 4000, 1)
     student = Flow(lambda x, t, cond: (theta - 1) * x, Linear())
-    objective = DistributionMatching(1, (1,), Learner(nn.Module(), towards_normal(start)))
+    objective = DistributionMatching(1, (1,), TeacherCopy(nn.Module(), towards_normal(start)))
     batch = Batch(x0, SIGMA * x1, torch.rand(4000), z, {})
     losses = objective.losses(batch, Flows(student, student, towards_normal(float(SIGMA))))
     sum(losses.values()).backward()
@@ -30,10 +30,10 @@ def test_with_an_exact_critic_a_scale_moves_towards_the_datas(monkeypatch, start
 
 
 def test_a_trained_adversary_pushes_towards_the_real_examples():
-    objective = DistributionMatching(1, (2,), Learner(nn.Module(), towards_normal(1)))
+    objective = DistributionMatching(1, (2,), TeacherCopy(nn.Module(), towards_normal(1)))
     optimizer = torch.optim.Adam(objective.parameters())
     for _ in range(30):
-        loss, gradient = objective.contest(torch.randn(200, 2), torch.randn(200, 2) + torch.tensor([3, 0]))
+        loss, gradient = objective.gan_loss(torch.randn(200, 2), torch.randn(200, 2) + torch.tensor([3, 0]))
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
