@@ -107,9 +107,10 @@ def as_diffusion(flow: Flow, steps: int) -> Schedule:
     # The estimate of the data, as weights on the network's input and its output: fmrun's, and each of diffusers'.
     ours = torch.stack([flow.read(1 / gain, point, zero, point.data), flow.read(zero, point, one, point.data)]) / unit
     theirs = {"v_prediction": (signal, -noise), "epsilon": (1 / signal, -noise / signal), "sample": (zero, one)}
-    for prediction, (of_input, of_output) in theirs.items() if torch.allclose(signal.hypot(noise), one) else ():
+    preserves_variance = torch.allclose(signal.hypot(noise), one)
+    for prediction, (of_input, of_output) in theirs.items():
         for sign in 1.0, -1.0:
-            if torch.allclose(ours, torch.stack([of_input, sign * of_output]), atol=1e-6):
+            if preserves_variance and torch.allclose(ours, torch.stack([of_input, sign * of_output]), atol=1e-6):
                 alphas_cumprod = signal.square().clamp(min=1e-12)  # diffusers divides by it
                 betas = 1 - alphas_cumprod / torch.cat([one[:1], alphas_cumprod[:-1]])
                 config = {"trained_betas": betas.tolist(), "prediction_type": prediction}

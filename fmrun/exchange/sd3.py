@@ -36,6 +36,7 @@ device = "cuda" if torch.cuda.is_available() else "cpu"
 pipe = StableDiffusion3Pipeline.from_pretrained({location}).to(device)
 {adapter}picture = pipe("a boat", height={height}, width={width}, guidance_scale={guidance}).images[0]
 """
+LOAD_ADAPTER = 'pipe.load_lora_weights(".", weight_name="pytorch_lora_weights.safetensors")\n'
 
 
 def imported(name: str, index: dict[str, Any], device: torch.device) -> tuple[Spec, nn.Module]:
@@ -149,7 +150,7 @@ class Exporter:
 
     def write_card(self, out: Path) -> None:
         spec, model = self.spec, self.model
-        metadata: dict[str, Any] = {"pipeline_tag": "text-to-image", "tags": ["sd3", *["lora"] * bool(spec.lora)]}
+        metadata: dict[str, Any] = {"pipeline_tag": "text-to-image", "tags": ["sd3", "lora"] if spec.lora else ["sd3"]}
         title, about, location = "Stable Diffusion 3", "A whole pipeline.", '"."'
         if self.adapter_only and self.original:
             files = [f"- `{file}`: `{sha}`" for file, sha in self.original["sha256"].items() if "safetensors" in file]
@@ -163,7 +164,7 @@ class Exporter:
         if "parts" in spec.condition and T5 not in spec.condition["parts"]:
             location += ", text_encoder_3=None, tokenizer_3=None"
         height, width, _ = model.modality.own_shape(spec.shape, model.device)
-        adapter = 'pipe.load_lora_weights(".", weight_name="pytorch_lora_weights.safetensors")\n' * bool(spec.lora)
+        adapter = LOAD_ADAPTER if spec.lora else ""
         guidance = 5.0 if spec.baked_guidance is None else 1.0  # a student's null condition is stale
         code = USE.format(location=location, adapter=adapter, height=height, width=width, guidance=guidance)
         write_card(out, model, title, about, code, **metadata)

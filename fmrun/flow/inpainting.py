@@ -40,6 +40,7 @@ class Inpainting:
             x = scaled(1 / flow.gain(flow.point(t)), scaled_x)
             data = self.conditional_mean(flow, x, t.clamp(self.earliest, LATEST), cond)
             point, one = flow.point(t.clamp(max=LATEST)), torch.ones_like(x)
+            # The estimate of x1 is affine in the network's output, so this finds the output that gives `data`.
             skip, out = flow.read(x, point, 0 * one, point.data), flow.read(0 * x, point, one, point.data)
             return (data - skip) / out
 

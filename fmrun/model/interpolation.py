@@ -24,7 +24,8 @@ def interpolating(
     pipeline: Pipeline, sampler: Sampler, ends: Sequence[End], n: int | None, request: Request, abilities: Abilities
 ) -> Pipeline:
     """The pipeline whose n samples run between the ends. Conditions that were asked for go to the ends in turn."""
-    ends, n, asked = checked_ends(ends, n, request, pipeline, abilities), n or USUAL_STEPS, not request.is_empty
+    ends = checked_ends(ends, n, request, pipeline, abilities)
+    n, asked = n or USUAL_STEPS, not request.is_empty
     pipeline.modality.require_starts("interpolate=")
     first, last = (noise_of(pipeline, sampler, end, place) for place, end in enumerate(ends))
     numbers = np.array([end if isinstance(end, int) and not asked else place for place, end in enumerate(ends)])
@@ -70,9 +71,8 @@ def noise_of(pipeline: Pipeline, sampler: Sampler, end: End, place: int) -> Tens
 def slerp(first: Tensor, last: Tensor, shares: Tensor) -> Tensor:
     """A straight line would pass through shorter noise than any that the model has seen, and give blur."""
     angle = torch.cosine_similarity(first.flatten(), last.flatten(), 0).clamp(-0.9999, 0.9999).acos()
-    return scaled(((1 - shares) * angle).sin() / angle.sin(), first) + scaled(
-        (shares * angle).sin() / angle.sin(), last
-    )
+    of_first, of_last = ((share * angle).sin() / angle.sin() for share in (1 - shares, shares))
+    return scaled(of_first, first) + scaled(of_last, last)
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,15 @@ from fmrun.settings.train import TrainSettings
 
 def with_needs(settings: TrainSettings, demands: Demands) -> TrainSettings:
     """With the settings that the condition or the data can't do without. Any that was chosen otherwise is refused."""
-    (choice, needs, reason, _), plain, groups = demands, settings.model_dump(), settings.groups()
+    choice, needs, reason, _ = demands
+    plain, groups, because = settings.model_dump(), settings.groups(), f": {reason}" if reason else ""
     for key, needed in needs.items():
         is_group = key in groups
         usual = groups[key].default if is_group else TrainSettings.model_fields[key].default
         found = plain[key]["name"] if is_group else plain[key]
         require(
             found == usual or (needed is not None and plain[key] == needed),
-            f"{choice} can't be trained with {key}={str(found).lower()}{reason and ': '}{reason}. Leave that out.",
+            f"{choice} can't be trained with {key}={str(found).lower()}{because}. Leave that out.",
         )
     return settings.model_copy(update={key: needed for key, needed in needs.items() if needed is not None})
 

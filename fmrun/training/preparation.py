@@ -57,12 +57,9 @@ def prepare(
     options = reader_options(getattr(settings, key), settings, earlier)
     data = read(key, options, earlier["fingerprint"] if earlier else None, announce=world.main and not earlier)
     theirs = other_end.data.codec.columns if other_end and not earlier else ()
-    if (
-        theirs != data.codec.columns
-        and sorted(theirs) == sorted(data.codec.columns)
-        and not options.get("columns", True)
-    ):
-        data = read(key, options | {"columns": list(theirs)})  # the same columns in another order
+    in_another_order = theirs != data.codec.columns and sorted(theirs) == sorted(data.codec.columns)
+    if in_another_order and "columns" in options and not options["columns"]:
+        data = read(key, options | {"columns": list(theirs)})
     if other_end and paired:
         require_partners(other_end.data, data, "The source")
     if "columns" in options and data.codec.columns:

@@ -3,7 +3,7 @@
 import math
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fmrun.errors import require
 from fmrun.flow.flow import Cond
@@ -38,8 +38,9 @@ def fill_settings[Filled: Optimization](
         batch_size % world.size == 0,
         f"batch_size={batch_size} can't be split evenly over {world.size} devices. Use a multiple.",
     )
+    has_own_weights = isinstance(model.objective, nn.Module) and model.objective.state_dict()
     require(
-        not (settings.shards_over(world.size) and any(getattr(model.objective, "state_dict", dict)())),
+        not (settings.shards_over(world.size) and has_own_weights),
         "shard=true can't divide an objective's own weights. Leave it out.",
     )
     needed = BYTES_PER_BATCH_VALUE * batch_size * math.prod(model.spec.shape)
@@ -51,7 +52,7 @@ def fill_settings[Filled: Optimization](
         {
             "lr": float(f"{base_lr * min(1, 1e6 / model.cost.parameters) ** 0.4:.2g}"),
             "compile": repays_compiling(settings, model, world, share),
-            "micro_batch": fitting_micro_batch(settings, model, cond, batch_size // world.size, passes),
+            "micro_batch": fitting_micro_batch(settings, model, cond, world, passes),
         }
     )
 
@@ -80,11 +81,12 @@ def repays_compiling(settings: Optimization, model: Model, world: World, share: 
     return can_compile(device) and share * seconds >= SECONDS_TO_REPAY_COMPILING[device.type]
 
 
-def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, batch_size: int, passes: int) -> int | None:
+def fitting_micro_batch(settings: Optimization, model: Model, cond: Cond, world: World, passes: int) -> int | None:
     """The examples at a time whose activations fit in memory, or None if one device's whole batch does."""
+    batch_size = (settings.batch_size or 0) // world.size
     one, two = (saved_bytes(settings, model, {key: value[:n] for key, value in cond.items()}, n) for n in (1, 2))
     per_example, weights = passes * max(1, two - one), BYTES_PER_PARAMETER * model.cost.trained_parameters
-    weights //= settings.shards_over((settings.batch_size or 0) // batch_size) or 1
+    weights //= settings.shards_over(world.size) or 1
     frozen = 4 * (model.cost.parameters - model.cost.trained_parameters)  # in float32, once
     least = min(settings.micro_batch or 1, batch_size)
     remedy = "Lower micro_batch." if least > 1 else "Use smaller examples, or a smaller network."
