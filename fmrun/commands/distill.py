@@ -76,9 +76,8 @@ class Distill(Stage):
         world.say("\n".join([*self.reasons, f"Distilling by {DESCRIPTIONS[settings.method]}{guided}."]))
         pairs = None
         if "pairs" in self.shares:
-            pairs = self.phases.make_pairs(
-                self.first_teacher, self.most_pairs, self.share("pairs"), out / "phases" / "pairs"
-            )
+            folder = out / "phases" / "pairs"
+            pairs = self.phases.make_pairs(self.first_teacher, self.most_pairs, self.share("pairs"), folder)
         real = self.real_examples(pairs)
         distance, sampler = self.feature_distance(real), self.outcome.sampler(SolverRequest(nfe=settings.nfe))
 

@@ -84,9 +84,8 @@ def fit_solver(start: Sampler, nfe: int, problems: Sequence[Problem], steps: int
     weight_changes = torch.zeros_like(first.weights, requires_grad=True)
 
     def current() -> Sampler:
-        solver = Fitted(
-            (first.times + time_scale * time_changes).clamp(0, 1), first.weights + weight_changes.tril(1) @ to_weights
-        )
+        times = (first.times + time_scale * time_changes).clamp(0, 1)
+        solver = Fitted(times, first.weights + weight_changes.tril(1) @ to_weights)
         return Sampler(solver, grid, start.straighten)
 
     base_lrs = WEIGHT_LR * mean_error(start, problems[:1]), TIME_LR

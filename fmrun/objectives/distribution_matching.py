@@ -25,7 +25,7 @@ class TeacherCopy(NamedTuple):
 
 
 class DistributionMatching(FixedSteps):
-    """A critic (DMD's fake score) learns to denoise the student's samples, and they move towards the teacher's estimate.
+    """A critic (the fake score) denoises the student's samples, which move from its estimate towards the teacher's.
 
     A critic soon denoises better than a frozen teacher, and the student drifts towards the teacher's errors. So where
     there are real examples, `teacher` learns on from them at the same pace, and the errors of the two cancel.
