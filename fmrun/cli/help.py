@@ -50,11 +50,12 @@ def command_help(command: str, words: list[str]) -> str:
     folders = {key: groups[key].folder for key in keys(command) if key in groups}
     folders |= {"experiment": "experiment"} if "architecture" in folders else {}
 
-    chosen = {key: groups[key].default if key in groups else None for key in folders}
-    for key in reversed(folders):  # an experiment may choose the dataset, and that the architecture
-        chosen[key] = typed.get(key, chosen[key])
+    # As in Hydra, what is typed beats an experiment's choices, and those beat a dataset's.
+    chosen: dict[str, str | None] = dict(typed)
+    for key in reversed(folders):
+        chosen.setdefault(key, groups[key].default if key in groups else None)
         for file in files_of(folders[key], chosen[key], roots):
-            chosen |= overrides(file)
+            chosen = overrides(file) | chosen
 
     sections = {
         "Examples": re.findall(r"fmrun .*", own.__doc__ or ""),

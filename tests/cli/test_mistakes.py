@@ -136,6 +136,7 @@ def test_help_needs_neither_torch_nor_hydra():
         ("train dataset=table", "dataset.path=???", "dataset.noise"),
         ("train dataset=folder", "architecture.multipliers=null", "architecture.octaves"),
         ("train experiment=cifar10", "time.std=", "dataset.noise"),
+        ("train experiment=latent_dit", "architecture.rotary=", "architecture.multipliers"),
         ("sample solver=dopri5", "solver.tolerance=", "solver.order"),
     ],
 )
