@@ -45,6 +45,8 @@ METRICS = {
 def metric(name: str) -> Metric:
     if name in METRICS:
         return METRICS[name]
-    distance, network = name.split("_", 1)  # such as fd_dinov2_small
-    title = f"{distance.upper()} ({network.replace('_', ' ').replace('dinov2', 'DINOv2')})"
-    return METRICS[{"fd": "fid", "kd": "kid"}[distance]]._replace(title=title)
+    if name.startswith(("fd_", "kd_")):  # such as fd_dinov2_small
+        distance, network = name.split("_", 1)
+        title = f"{distance.upper()} ({network.replace('_', ' ').replace('dinov2', 'DINOv2')})"
+        return METRICS["fid" if distance == "fd" else "kid"]._replace(title=title)
+    return Metric(name.replace("_", " ").capitalize(), None, ANY)  # such as that of a user's own condition

@@ -6,6 +6,7 @@ import torch
 
 from fmrun.data.codecs import Standardize
 from fmrun.data.dataset import Dataset
+from fmrun.metrics.names import metric
 from fmrun.metrics.obedience import Asked, PromptMatch
 from tests.scoring import extractor_for, scorer_for
 
@@ -49,3 +50,8 @@ def test_a_text_model_that_copies_and_ignores_its_prompts_is_caught_at_both():
     assert found.copying
     assert found.values["prompt_match"] == pytest.approx(0.5, abs=0.06)
     assert any("less than real examples" in line for line in found.findings)
+
+
+def test_a_metric_of_the_users_own_has_a_title():
+    assert [metric(name).title for name in ("radius_match", "fit")] == ["Radius match", "Fit"]
+    assert metric("fd_dinov2_small").title == "FD (DINOv2 small)"
