@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from fmrun.metrics.names import metric
+
 Evaluation = dict[str, Any]
 
 REQUIRED = {"model", "ckpt", "samples", "n", "seed", "primary", "protocol", "floor", "rows"}
@@ -10,7 +12,6 @@ ROW_DESCRIPTION = ("solver", "options", "method", "nfe", "guidance", "autoguidan
 # Format 1 didn't describe its metrics. Lower was better for all but these.
 FORMAT1_BETTER = {"precision": "higher", "recall": "higher"}
 FORMAT1_BETTER |= dict.fromkeys(("memorisation", "seconds_per_sample", "passes"), "")
-FORMAT1_TITLES = {"w2": "W2", "sliced_w2": "Sliced W2", "mmd": "Squared MMD", "fid": "FID", "kid": "KID"}
 
 
 def upgraded(record: Evaluation) -> Evaluation:
@@ -32,13 +33,7 @@ def _from_format1(record: Evaluation) -> Evaluation:
     if "paths" in geometry:  # they were solved under the first guidance
         geometry = geometry | {"guidance": next((row.get("guidance", 1.0) for row in record["rows"]), 1.0)}
     return record | {
-        "better": {metric: FORMAT1_BETTER.get(metric, "lower") or None for metric in metrics},
-        "titles": {metric: name for metric in metrics if (name := _format1_title(metric))},
+        "better": {name: FORMAT1_BETTER.get(name, "lower") or None for name in metrics},
+        "titles": {name: metric(name).title for name in metrics},
         "geometry": geometry,
     }
-
-
-def _format1_title(metric: str) -> str | None:
-    if metric.startswith(("fd_", "kd_")):
-        return f"{metric[:2].upper()} ({metric[3:].replace('_', ' ').replace('dinov2', 'DINOv2')})"
-    return FORMAT1_TITLES.get(metric)
