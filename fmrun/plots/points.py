@@ -1,5 +1,6 @@
 """Points as a scatter of their first two coordinates."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -94,7 +95,7 @@ def _dots(count: int) -> dict:
 def _plane(x: np.ndarray) -> np.ndarray:
     """(n, 2). A single coordinate is spread upwards at random, so that its density shows."""
     x = x[:MOST_POINTS]
-    x = x.reshape(len(x), -1)[:, :2].astype(np.float64)
+    x = x.reshape(len(x), math.prod(x.shape[1:]))[:, :2].astype(np.float64)
     return x if x.shape[1] == 2 else np.column_stack([x, np.random.default_rng(0).random(len(x))])
 
 

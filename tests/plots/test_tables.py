@@ -104,3 +104,8 @@ def test_the_scatter_leaves_out_a_given_column_and_broken_trajectories(tmp_path,
     draw_table(tmp_path / "table.png", x, ["observed", "a", "b"], paths=paths)
     whole, broken = calls
     assert whole[2] == ["a", "b"] and whole[4] is not None and broken[4] is None
+
+
+def test_columns_that_are_never_both_filled_in_the_data_are_drawn(tmp_path):
+    data = np.where(np.arange(50)[:, None] % 2 == [0, 1], normal(50, 2), np.nan)
+    assert drawn(tmp_path, normal(50, 2), data).size
