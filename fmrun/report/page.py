@@ -1,21 +1,19 @@
 """A folder of runs as one page, with its tables and figures in the formats that a paper needs."""
 
-import base64
-import io
 import re
 from pathlib import Path
 from typing import Any
 
 import jinja2
 from matplotlib.figure import Figure
-from PIL import Image
 
 from fmrun.errors import require
-from fmrun.files import atomic, digest, snapshots_in
+from fmrun.files import atomic, digest
 from fmrun.report import figures, formats
 from fmrun.report.findings import findings_of
-from fmrun.report.folders import NAMED_LOSS, Contents, read_folders
+from fmrun.report.folders import NAMED_LOSS, read_folders
 from fmrun.report.latex import to_latex
+from fmrun.report.pictures import data_uri, sample_pictures, snapshot_pictures
 from fmrun.report.scores import OLD_DEFINITIONS, Comparison, compare
 from fmrun.report.settings import flatten, shared
 from fmrun.report.table import COPIES_MARK
@@ -24,7 +22,6 @@ from fmrun.report.variants import Variant, columns_of, gather, is_cryptic
 
 TABLED_BESIDE_THE_HEADLINE = ("class_accuracy", "prompt_match", "psnr", "ssim", "rmse", "diversity", "solver_error")
 PLOTTED_BESIDE_THE_HEADLINE = ("sliced_w2", "recall", "column_error", *TABLED_BESIDE_THE_HEADLINE)
-SNAPSHOT_SIDE = 420  # pixels
 
 
 def report(runs: Path, out: Path) -> Path:
@@ -66,8 +63,8 @@ def report(runs: Path, out: Path) -> Path:
         sections=sections,
         training=training,
         losses=_loss_figures(trained, out),
-        samples=_samples(variants, found),
-        snapshots=_snapshots(trained),
+        samples=sample_pictures(variants, found),
+        snapshots=snapshot_pictures(trained),
     )
     _write_text(out / "report.html", page)
     return out / "report.html"
@@ -119,49 +116,10 @@ def _loss_file(column: str) -> str:
     return f"{safe}.pdf" if safe == name else f"{safe}-{digest(name)[:6]}.pdf"
 
 
-def _samples(variants: list[Variant], found: Contents) -> list[dict[str, Any]]:
-    """The first seed's picture of each variant, so that nobody has picked the best."""
-    columns, samples = columns_of(variants), []
-    for variant in variants:
-        # An extended run's picture is of its latest weights.
-        folders = [run.folder for _, run in variant.runs if run.snapshot_step is None]
-        if paths := [path for folder in folders if (path := folder / "samples.png").is_file()]:
-            picture, folder = _data_uri("image/png", paths[0].read_bytes()), found.name(paths[0].parent)
-            with Image.open(paths[0]) as image:
-                wide = image.width > 1.5 * image.height or image.width >= 1200
-            samples.append(
-                {"variant": variant, "label": variant.label(columns), "uri": picture, "run": folder, "wide": wide}
-            )
-    return samples
-
-
-def _snapshots(variants: list[Variant]) -> list[dict[str, Any]]:
-    """The first seed's pictures along the way."""
-    columns, found = columns_of(variants), []
-    for variant in variants:
-        _, run = variant.runs[0]
-        files = snapshots_in(run.folder / "checkpoints", "png")
-        pictures = {step: _small_picture(path) for step, path in files.items() if step <= run.steps}
-        if len(pictures) > 1:
-            found.append({"variant": variant, "label": variant.label(columns), "pictures": pictures})
-    return found
-
-
-def _small_picture(path: Path) -> str:
-    with Image.open(path) as image, io.BytesIO() as content:
-        image.thumbnail((SNAPSHOT_SIDE, SNAPSHOT_SIDE))
-        image.save(content, "png")
-        return _data_uri("image/png", content.getvalue())
-
-
 def _publish(figure: Figure, pdf: Path) -> str:
     """Save the figure for a paper, and return it for the page."""
     _write(pdf, figures.render(figure, "pdf"))
-    return _data_uri("image/svg+xml", figures.render(figure, "svg"))
-
-
-def _data_uri(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+    return data_uri("image/svg+xml", figures.render(figure, "svg"))
 
 
 def _write_text(path: Path, text: str) -> None:

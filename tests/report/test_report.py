@@ -197,3 +197,11 @@ def test_reporting_needs_neither_torch_nor_pyplot():
 
 def test_a_tiny_deviation_is_written_as_its_mean_is():
     assert format_number(6.9e-5, 0.048, may_vanish=True) == "0.0001" and format_number(6.9e-5, 0.048) == "6.9e-05"
+
+
+def test_a_damaged_picture_costs_only_that_picture(sweep):
+    (sweep / "ot0/checkpoints").mkdir()
+    for name in "samples.png", "checkpoints/step-1.png", "checkpoints/step-2.png":
+        (sweep / "ot0" / name).write_bytes(b"")
+    page, _ = publish(sweep)
+    assert "Samples of ot" in page and "Snapshots of" not in page
