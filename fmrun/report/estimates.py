@@ -19,7 +19,7 @@ NOISE_RULE = (
 
 
 @dataclass(frozen=True)
-class Estimate:
+class SeedMean:
     mean: float
     deviation: float | None  # the sample standard deviation over seeds, if there are several
     seeds: int
@@ -37,17 +37,17 @@ class Estimate:
         return cls(mean, deviation, len(by_seed), None if math.isnan(low + high) else (low, high))
 
 
-def estimates(records: Iterable[tuple[Seed, Mapping[str, Any]]]) -> dict[str, Estimate]:
+def estimates(records: Iterable[tuple[Seed, Mapping[str, Any]]]) -> dict[str, SeedMean]:
     """An estimate of each number in the records, with its interval if they have one under "intervals"."""
     measurements = defaultdict(list)
     for seed, record in records:
         for key, value in record.items():
             if isinstance(value, int | float):
                 measurements[key].append((seed, value, record.get("intervals", {}).get(key)))
-    return {key: Estimate.of(values) for key, values in measurements.items()}
+    return {key: SeedMean.of(values) for key, values in measurements.items()}
 
 
-def differ(first: Estimate, second: Estimate) -> bool:
+def differ(first: SeedMean, second: SeedMean) -> bool:
     """Whether they differ as NOISE_RULE says. Intervals hold the noise of scoring, and seeds that of training too."""
     verdicts = []
     if first.interval and second.interval:
@@ -57,7 +57,7 @@ def differ(first: Estimate, second: Estimate) -> bool:
     return bool(verdicts) and all(verdicts)
 
 
-def _least_significant_difference(first: Estimate, second: Estimate) -> float:
+def _least_significant_difference(first: SeedMean, second: SeedMean) -> float:
     """Welch's. A side with one seed is taken to vary as much as the other does."""
     from scipy.special import stdtrit
 

@@ -17,7 +17,7 @@ from matplotlib.lines import Line2D
 
 from fmrun.files import atomic
 from fmrun.plots.names import add_legend, set_text
-from fmrun.report.estimates import Estimate
+from fmrun.report.estimates import SeedMean
 from fmrun.report.evaluations import upgraded
 from fmrun.report.folders import NAMED_LOSS
 from fmrun.report.scores import OLD_DEFINITIONS, Comparison, Curve, compare
@@ -146,11 +146,11 @@ def _draw_curve(axes: Axes, curve: Curve, metric: str, cost: str, number: int, d
     return axes.plot(nfe, mean, color=shade, linestyle=linestyle, marker=MARKERS[number % len(MARKERS)])[0]
 
 
-def _cost(point: dict[str, Estimate], cost: str) -> float:
+def _cost(point: dict[str, SeedMean], cost: str) -> float:
     return point.get(cost, point["nfe"]).mean
 
 
-def _draw_level(axes: Axes, estimate: Estimate, shade: str, linestyle: str) -> Artist:
+def _draw_level(axes: Axes, estimate: SeedMean, shade: str, linestyle: str) -> Artist:
     """A score that has no NFE."""
     if estimate.interval:
         axes.axhspan(*estimate.interval, color=shade, alpha=0.12, linewidth=0)

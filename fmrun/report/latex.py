@@ -11,7 +11,7 @@ from itertools import pairwise
 
 from fmrun.report.latex_text import escaped, width
 from fmrun.report.table import COPIES_MARK, Cell, Row, Table
-from fmrun.report.variants import is_cryptic
+from fmrun.report.variants import as_label
 
 # In points: the text block of the article class, which journals' pages exceed, less a margin for error.
 PAGE_WIDTH, PAGE_HEIGHT, NARROW_COLUMN = 340, 500, 215
@@ -120,12 +120,11 @@ def _setting_layouts(table: Table) -> Iterator[list[Column]]:
     ]
     if sum(column.width for column in columns) <= WIDEST_SETTINGS:
         yield columns
-    lists = {}
-    for row in table.rows:
-        values = {key: row.setting(key) for key in table.settings if row.setting(key)}
-        lists[row] = ", ".join(f"{key}={value}" if is_cryptic(value) else value for key, value in values.items())
+    labels = {
+        row: as_label({key: row.setting(key) for key in table.settings if row.setting(key)}) for row in table.rows
+    }
     for points in WIDEST_SETTINGS, NARROWEST_SETTINGS:
-        entries = {row: _wrapped(text, points, r"\raggedright") for row, text in lists.items()}
+        entries = {row: _wrapped(text, points, r"\raggedright") for row, text in labels.items()}
         if LINE * max(entry.lines for entry in entries.values()) < PAGE_HEIGHT / 2 or points == WIDEST_SETTINGS:
             yield [Column("l", _plain("settings"), entries)]
 

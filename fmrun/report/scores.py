@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fmrun.report.estimates import Estimate, estimates
+from fmrun.report.estimates import SeedMean, estimates
 from fmrun.report.evaluations import ROW_DESCRIPTION, Evaluation
 from fmrun.report.settings import shared
 from fmrun.report.variants import Seed, Variant, columns_of
@@ -27,7 +27,7 @@ class Curve:
 
     variant: Variant
     solver: str
-    points: dict[str, dict[str, Estimate]]  # by budget ("4 NFE", "adaptive", "samples"), then by metric
+    points: dict[str, dict[str, SeedMean]]  # by budget ("4 NFE", "adaptive", "samples"), then by metric
     methods: dict[str, list[str]]  # by budget, what the solver really was; several if the seeds differ in it
 
 
@@ -39,7 +39,7 @@ class Comparison:
         self.evaluations = {
             variant: own
             for variant in variants
-            if (own := [(seed, each) for seed, each in variant.evaluations if _standard(each) == (identity, old)])
+            if (own := [(seed, each) for seed, each in variant.evaluations if _protocol_key(each) == (identity, old)])
         }
         self.columns = columns_of(list(self.evaluations))
         self.data = _data_name(list(self.evaluations), variants)
@@ -85,15 +85,15 @@ class Comparison:
 
 def compare(variants: Sequence[Variant]) -> list[Comparison]:
     """Those under today's definitions first."""
-    standards = dict.fromkeys(_standard(each) for variant in variants for _, each in variant.evaluations)
-    comparisons = [Comparison(*standard, variants) for standard in sorted(standards, key=lambda each: each[1])]
+    keys = dict.fromkeys(_protocol_key(each) for variant in variants for _, each in variant.evaluations)
+    comparisons = [Comparison(*key, variants) for key in sorted(keys, key=lambda each: each[1])]
     for comparison in comparisons:
-        if comparison.old and (comparison.id, False) in standards:  # ids name files and CSV columns
+        if comparison.old and (comparison.id, False) in keys:  # ids name files and CSV columns
             comparison.id += "-old"
     return comparisons
 
 
-def _standard(evaluation: Evaluation) -> tuple[str, bool]:
+def _protocol_key(evaluation: Evaluation) -> tuple[str, bool]:
     return evaluation["protocol"]["id"], evaluation["format"] == 1
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import median
 
-from fmrun.report.estimates import Estimate, differ
+from fmrun.report.estimates import SeedMean, differ
 from fmrun.report.variants import Variant
 
 COPIES_MARK = "†"
@@ -16,7 +16,7 @@ COPIES_NOTE = "An evaluation of this variant found that its samples copy trainin
 @dataclass(frozen=True, eq=False)
 class Row:
     variant: Variant
-    values: dict[str, Estimate]
+    values: dict[str, SeedMean]
     own: dict[str, str] = field(default_factory=dict)  # what tells it from its variant's other rows: solver, guidance
     methods: dict[str, list[str]] = field(default_factory=dict)  # by column, the solvers that were really used
     copies: bool = False
@@ -49,7 +49,7 @@ class Table:
     rows: list[Row]
     columns: dict[str, str] = field(default_factory=dict)  # key: heading
     better: dict[str, str | None] = field(default_factory=dict)  # by column: "lower", "higher" or neither
-    floor: Estimate | None = None
+    floor: SeedMean | None = None
     protocol: str | None = None
     old: bool = False
 
@@ -132,7 +132,7 @@ def format_number(value: float, typical: float, may_vanish: bool = False) -> str
     return f"{value:.1e}" if decimals > 5 or lost or abs(value) >= 1e7 else f"{value:.{decimals}f}"
 
 
-def format_interval(value: Estimate, typical: float) -> str:
+def format_interval(value: SeedMean, typical: float) -> str:
     return f"[{', '.join(format_number(end, typical) for end in value.interval)}]" if value.interval else ""
 
 

@@ -22,8 +22,7 @@ class Variant:
     def label(self, columns: Sequence[str]) -> str:
         """A name made of its values in `columns`."""
         values = {key: self.settings[key] for key in columns if key in self.settings}
-        words = (f"{key}={value}" if is_cryptic(value) else value for key, value in values.items())
-        return ", ".join(words) or self.settings.get("run", self.settings["stage"])
+        return as_label(values) or self.settings.get("run", self.settings["stage"])
 
 
 def gather(found: Contents) -> list[Variant]:
@@ -45,18 +44,18 @@ def gather(found: Contents) -> list[Variant]:
         for variant in variants.values():
             _name_by_steps(variant)
 
-    strays: dict[str, Variant] = {}
+    without_run: dict[str, Variant] = {}
     for evaluation in found.evaluations:
         model, samples = evaluation["model"], evaluation["samples"]
         if model not in by_model:
             name = f"{evaluation['ckpt']} ({model[:8]})" if model else samples
             name += f", ema_length={length:g}" if (length := evaluation.get("ema_length")) else ""
-            stray = Variant({"run": name, "stage": "checkpoint" if model else "samples"})
-            strays.setdefault(model or samples, stray).evaluations.append(((), evaluation))
+            variant = Variant({"run": name, "stage": "checkpoint" if model else "samples"})
+            without_run.setdefault(model or samples, variant).evaluations.append(((), evaluation))
 
     keys = varying([variant.settings for variant in variants.values()])
     ordered = sorted(variants.values(), key=lambda v: [natural_order(v.settings.get(key, "")) for key in keys])
-    ordered += strays.values()
+    ordered += without_run.values()
     for number, variant in enumerate(ordered):
         variant.number = number
     return ordered
@@ -96,6 +95,10 @@ def _inherited_settings(lineage: Sequence[Run]) -> Settings:
     for depth, student in enumerate(students, 1):
         settings |= result_settings(student.config, f"{student.command}{depth if depth > 1 else ''}.")
     return settings
+
+
+def as_label(settings: Settings) -> str:
+    return ", ".join(f"{key}={value}" if is_cryptic(value) else value for key, value in settings.items())
 
 
 def is_cryptic(value: str) -> bool:

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from fmrun.report.estimates import Estimate
+from fmrun.report.estimates import SeedMean
 from fmrun.report.latex import to_latex
 from fmrun.report.latex_text import SYMBOLS, escaped
 from fmrun.report.table import Row, Table
@@ -36,7 +36,7 @@ def table_of(settings, columns=("2 NFE",)):
     rows = []
     for index, each in enumerate(settings):
         means = {column: 1000 + index * len(columns) + place for place, column in enumerate(columns)}
-        values = {column: Estimate(mean, 0.1, 3, (999, 9999)) for column, mean in means.items()}
+        values = {column: SeedMean(mean, 0.1, 3, (999, 9999)) for column, mean in means.items()}
         rows.append(Row(Variant(each), values, methods={columns[0]: [f"euler, shift {index % 30}"]}, copies=index == 0))
     caption, better = f"Scores on {'猫' * 30}. " + "A sentence. " * 25, dict.fromkeys(columns, "lower")
     return Table("w2", "W2", caption, list(settings[0]), rows, {column: column for column in columns}, better)

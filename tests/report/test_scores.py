@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 from fmrun.report import figures
-from fmrun.report.estimates import Estimate, differ
+from fmrun.report.estimates import SeedMean, differ
 from fmrun.report.formats import to_markdown
 from fmrun.report.latex import to_latex
 from fmrun.report.tables import geometry_tables
@@ -39,7 +39,7 @@ def test_seeds_are_compared_by_welchs_test():
     random = np.random.default_rng(0)
     for _ in range(100):
         sides = random.normal(0, 1, 3), random.normal(2, 0.5, 5)
-        estimates = (Estimate(side.mean(), side.std(ddof=1), len(side)) for side in sides)
+        estimates = (SeedMean(side.mean(), side.std(ddof=1), len(side)) for side in sides)
         assert differ(*estimates) == (ttest_ind(*sides, equal_var=False).pvalue < 0.05)
 
 
