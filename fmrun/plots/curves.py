@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
+from fmrun.plots.colours import BLUE, DARK_GREY, GREY, ORANGE
 from fmrun.plots.names import abbreviations, write
-from fmrun.plots.points import DARK_GREY, GREY
 from fmrun.plots.saving import frame_times, save_animation, save_picture
 
 MOST_CURVES, ACROSS = 16, 4
-COLOURS = ("#1f6fb5", "#e08a1e", "#2e9e5b", "#c23b4b", "#7d5ab5", "#8a5a44")  # of the first channels
+COLOURS = (BLUE, ORANGE, "#2e9e5b", "#c23b4b", "#7d5ab5", "#8a5a44")  # of the first channels
 WIDTH, HEIGHT, GAP, LINE, FONT_SIZE = 256, 88, 8, 14, 11  # pixels
 LONGEST_CAPTION = 38
 OVERSAMPLING = 3  # Pillow's lines are jagged, which would pass for roughness

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fmrun.plots.colours import DARK_GREY
 from fmrun.plots.names import abbreviations, set_text
-from fmrun.plots.points import DARK_GREY, LONGEST_NAME, MOST_POINTS, draw_classes, draw_trajectories, rendered
+from fmrun.plots.points import LONGEST_NAME, MOST_POINTS, draw_classes, draw_trajectories, rendered
 from fmrun.plots.saving import save_picture
 
 if TYPE_CHECKING:  # matplotlib is slow to import

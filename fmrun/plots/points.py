@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from fmrun.plots.bins import usual_range
+from fmrun.plots.colours import BLUE, DARK_GREY, GREY, ORANGE
 from fmrun.plots.names import abbreviations, add_legend, set_text
 from fmrun.plots.saving import frame_times, save_animation, save_picture
 
@@ -18,7 +19,6 @@ if TYPE_CHECKING:  # matplotlib is slow to import
 
 MOST_POINTS, MOST_PATHS, MOST_CLASSES = 4000, 120, 10
 LONGEST_NAME = 30
-BLUE, ORANGE, GREY, DARK_GREY = "#1f6fb5", "#e08a1e", "#b5b5b5", "#555555"
 ANIMATION_SIDE = 400
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from fmrun.plots.colours import BLUE, DARK_GREY
 from fmrun.plots.names import abbreviations, legible, text_width, write
-from fmrun.plots.points import BLUE, DARK_GREY
 from fmrun.plots.saving import save_animation, save_picture
 
 MOST_SEQUENCES, ROWS = 48, 24

@@ -12,13 +12,13 @@ from PIL import Image, ImageDraw
 
 from fmrun.data.tables.schema import Column, Schema
 from fmrun.plots.bins import common_edges, shares
+from fmrun.plots.colours import BLUE, DARK_GREY, LIGHT_GREY
 from fmrun.plots.names import abbreviations, text_width, write
-from fmrun.plots.points import BLUE, DARK_GREY, MOST_POINTS, scatter
+from fmrun.plots.points import MOST_POINTS, scatter
 from fmrun.plots.saving import save_picture
 
 MOST_COLUMNS = 300
 SPIKE = 0.1  # the share of the rows from which one repeated value is remarked on
-LIGHT_GREY = "#cfd3d8"
 LONGEST_NAME = 26
 MOST_BARS, LONGEST_CATEGORY = 10, 18
 NAMED_BARS_LEFT, NAMED_BARS_TOP = 96, 26
