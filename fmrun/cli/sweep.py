@@ -21,7 +21,7 @@ from fmrun.errors import UserError
 from fmrun.files import digest, read_json, write_json
 from fmrun.runs import folder
 from fmrun.runs.failures import explain
-from fmrun.runs.folder import shown, suggest
+from fmrun.runs.hints import shown, suggest
 
 LONGEST_NAME = 120
 

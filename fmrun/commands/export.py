@@ -16,7 +16,8 @@ from fmrun.model.parts import is_model_folder, with_parts_copied
 from fmrun.model.spec import Spec
 from fmrun.model.trust import code_named_in
 from fmrun.options import REQUIRED, Options, declaration
-from fmrun.runs.folder import flatten, shown, suggest
+from fmrun.runs.folder import flatten
+from fmrun.runs.hints import shown, suggest
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.files import ExportSettings

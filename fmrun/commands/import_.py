@@ -8,7 +8,7 @@ from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.data import read
 from fmrun.model.model import Model
 from fmrun.model.preview import MOST_MULTIPLY_ADDS, NFE, preview
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.files import ImportSettings

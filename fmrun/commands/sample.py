@@ -20,7 +20,7 @@ from fmrun.model.preview import decode_trajectories, draw_samples
 from fmrun.model.requests import read_ends, read_request
 from fmrun.plots.pictures import write_images
 from fmrun.progress import Progress
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.runs.sample_file import SampleFile
 from fmrun.runs.solving import Guides, guidance_words, per_sample, request_of, weight_of
 from fmrun.runs.stage import Context, Result, Stage

@@ -14,7 +14,7 @@ from fmrun.model.model import Model
 from fmrun.model.preview import glimpse, preview
 from fmrun.model.trust import code_named_in
 from fmrun.nets.frozen import frozen_weights
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.runs.solving import suggest_sampling
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker

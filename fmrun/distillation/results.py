@@ -8,7 +8,7 @@ from fmrun.files import digest
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.model.preview import preview
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.runs.solving import suggest_sampling
 from fmrun.runs.stage import Result
 from fmrun.runs.tracking import Tracker

@@ -31,7 +31,7 @@ from fmrun.metrics.suites import Scores
 from fmrun.model.model import Model
 from fmrun.model.pipeline import Pipeline, Solved
 from fmrun.progress import Progress
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.runs.solving import Guides, per_sample, weight_of
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker

@@ -21,7 +21,7 @@ from fmrun.modalities import modality_of
 from fmrun.model.data import read
 from fmrun.options import build, names
 from fmrun.progress import Progress
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.eval import EvalSettings

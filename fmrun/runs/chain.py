@@ -14,8 +14,7 @@ from fmrun.model.data import inherit, read
 from fmrun.model.model import Model
 from fmrun.runs import folder
 from fmrun.runs.earlier import OPERATIONAL, is_done, place
-from fmrun.runs.folder import shown
-from fmrun.runs.hints import settings_under
+from fmrun.runs.hints import settings_under, shown
 from fmrun.runs.job import Job
 from fmrun.runs.lock import locked
 from fmrun.runs.stage import Context, Result, Stage

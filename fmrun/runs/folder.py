@@ -1,7 +1,6 @@
 """A command's output folder: who may write to it, and the record of what ran there."""
 
 import platform
-import shlex
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -100,14 +99,3 @@ def recording(
 def followed_by(earlier: str | None, now: str) -> str:
     """A run that was continued in another way ran in both."""
     return now if earlier is None else earlier if earlier.endswith(now) else f"{earlier}, then {now}"
-
-
-def shown(path: Path) -> Path:
-    with suppress(ValueError):
-        return path.relative_to(Path.cwd())
-    return path
-
-
-def suggest(command: str, key: str, path: Path, rest: str = "") -> str:
-    """A command line that can be pasted into a shell."""
-    return f"fmrun {command} {key}={shlex.quote(str(shown(path)))} {rest}".strip()

@@ -1,8 +1,10 @@
-"""A remedy in an error message must run as printed, also when its stage is part of a chain."""
+"""Paths, commands and settings in messages. What is suggested must run as printed."""
 
 import re
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from fmrun.errors import UserError
 from fmrun.settings import COMMANDS
@@ -18,3 +20,15 @@ def settings_under(name: str) -> Iterator[None]:
     except UserError as error:
         message = re.sub(f"({other_command})|{setting}", lambda found: found[1] or f"{name}.{found[0]}", str(error))
         raise UserError(f"In the chained {name}: {message}") from None
+
+
+def shown(path: Path) -> Path:
+    """Relative to the working folder, if it is inside."""
+    with suppress(ValueError):
+        return path.relative_to(Path.cwd())
+    return path
+
+
+def suggest(command: str, key: str, path: Path, rest: str = "") -> str:
+    """A command line that can be pasted into a shell."""
+    return f"fmrun {command} {key}={shlex.quote(str(shown(path)))} {rest}".strip()

@@ -9,7 +9,7 @@ from typing import Any
 
 from fmrun.errors import require
 from fmrun.model.trust import code_named_in
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.settings import COMMANDS, followers
 from fmrun.settings.base import CommandSettings
 from fmrun.settings.job import JobSettings

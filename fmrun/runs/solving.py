@@ -10,7 +10,7 @@ from fmrun.flow.choice import SolverRequest
 from fmrun.flow.guidance import Autoguidance, Guide
 from fmrun.model.model import Model
 from fmrun.options import Options, build, resolve
-from fmrun.runs.folder import suggest
+from fmrun.runs.hints import suggest
 from fmrun.runs.stage import Context
 from fmrun.settings.shared import Guiding, Solving, Weight
 from fmrun.world import World
