@@ -1,6 +1,7 @@
 """The guide and the solver that a command's settings ask for."""
 
 import inspect
+import json
 import shlex
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from fmrun.files import digest
 from fmrun.flow.choice import SolverRequest
 from fmrun.flow.guidance import Autoguidance, Guide
 from fmrun.model.model import Model
-from fmrun.options import Options, build, resolve
+from fmrun.options import Options, build, resolve, values_of
 from fmrun.runs.hints import suggest
 from fmrun.runs.stage import Context
 from fmrun.settings.shared import Guiding, Solving, Weight
@@ -17,7 +18,7 @@ from fmrun.world import World
 
 
 class Guides:
-    """Those that a command's settings can ask for. `eval` has several scales and weights."""
+    """Builds the guides that a command's settings ask for. `eval` has several scales and weights."""
 
     def __init__(self, settings: Guiding, context: Context) -> None:
         self.settings = settings
@@ -30,10 +31,8 @@ class Guides:
     def of(self, model: Model, scale: float | None = None, weight: Weight | None = None) -> Guide:
         """By default, at the settings' own scale of CFG and weight of autoguidance."""
         settings = self.settings
-        scale, weight = (
-            settings.guidance if scale is None else scale,
-            settings.autoguidance if weight is None else weight,
-        )
+        scale = settings.guidance if scale is None else scale
+        weight = settings.autoguidance if weight is None else weight
         takes = inspect.signature(resolve("guider", settings.guider)).parameters
         name, interval = settings.guider["name"], settings.guidance_interval
         require("scale" in takes or scale == 1, f"guider={name} takes no scale, so guidance= would do nothing.")
@@ -46,7 +45,7 @@ class Guides:
 
 
 def weight_of(guide: Guide) -> float:
-    """That of autoguidance, which is what `auto` came to."""
+    """The weight of autoguidance, with `auto` resolved."""
     return guide.weight if isinstance(guide, Autoguidance) else 1.0
 
 
@@ -64,10 +63,9 @@ def guidance_words(settings: Guiding) -> str:
     if settings.guidance_interval != (0, 1):
         words.append(" 'guidance_interval=[{:g},{:g}]'".format(*settings.guidance_interval))
     if "_target_" in settings.guider:
-        options = (
-            f" guider.{key}={value}" for key, value in settings.guider.items() if key not in ("name", "_target_")
-        )
-        words += [f" guider={settings.guider['name']}", *options]
+        words.append(f" guider={settings.guider['name']}")
+        for key, value in values_of(settings.guider).items():
+            words.append(" " + shlex.quote(f"guider.{key}={json.dumps(value, ensure_ascii=False)}"))
     return "".join(words)
 
 
