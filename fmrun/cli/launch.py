@@ -58,9 +58,9 @@ def launch(job: Job) -> float | None:
 def run_workers(job: Job) -> float | None:
     require(sys.platform != "win32", "On Windows, fmrun runs as one process. Leave out devices=, or use WSL.")
     # Workers fork from a server that has done the slow imports: once for all ranks, and for all of a sweep's jobs.
-    spawn = multiprocessing.get_context("forkserver")
+    processes = multiprocessing.get_context("forkserver")
     trains = any(issubclass(COMMANDS[name], Optimization) for name in (job.command, *job.shared.then))
-    spawn.set_forkserver_preload(["fmrun.runs.chain", "fmrun.training.fit"] if trains else ["fmrun.runs.chain"])
+    processes.set_forkserver_preload(["fmrun.runs.chain", "fmrun.training.fit"] if trains else ["fmrun.runs.chain"])
     workers: dict[Connection, Any] = {}
 
     def forward(number: int) -> None:
@@ -70,11 +70,11 @@ def run_workers(job: Job) -> float | None:
             if worker.is_alive():
                 os.kill(worker.pid, number)
 
-    with tempfile.TemporaryDirectory() as meeting, signals.handling(forward):
+    with tempfile.TemporaryDirectory() as rendezvous, signals.handling(forward):
         try:
             for rank in range(job.shared.devices):
-                receiver, sender = spawn.Pipe(duplex=False)
-                worker = spawn.Process(target=work, args=(job, rank, Path(meeting, "store").as_uri(), sender))
+                receiver, sender = processes.Pipe(duplex=False)
+                worker = processes.Process(target=work, args=(job, rank, Path(rendezvous, "store").as_uri(), sender))
                 worker.start()
                 workers[receiver] = worker
                 sender.close()
@@ -104,7 +104,7 @@ def collect(workers: dict[Connection, Any]) -> list[Any]:
             try:
                 reports.append(receiver.recv())
             except EOFError:
-                reports.append(death(list(workers).index(receiver), workers[receiver]))
+                reports.append(exit_error(list(workers).index(receiver), workers[receiver]))
             if isinstance(reports[-1], BaseException | str):
                 deadline = deadline or time.monotonic() + GRACE_SECONDS
     for receiver in set(workers) - set(waiting):
@@ -112,7 +112,7 @@ def collect(workers: dict[Connection, Any]) -> list[Any]:
     return reports
 
 
-def death(rank: int, worker: Any) -> BaseException:
+def exit_error(rank: int, worker: Any) -> BaseException:
     worker.join()
     number = -worker.exitcode
     if number in (signal.SIGINT, signal.SIGTERM):
@@ -121,9 +121,9 @@ def death(rank: int, worker: Any) -> BaseException:
     return UserError(f"Rank {rank} died ({cause}). Checkpoints are intact. If memory ran out: {LOWER_MEMORY}")
 
 
-def work(job: Job, rank: int, meeting: str, report: Connection) -> None:
+def work(job: Job, rank: int, rendezvous: str, report: Connection) -> None:
     os.environ.update(RANK=str(rank), LOCAL_RANK=str(rank), WORLD_SIZE=str(job.shared.devices), NODE_RANK="0")
-    os.environ["FMRUN_RENDEZVOUS"] = meeting
+    os.environ["FMRUN_RENDEZVOUS"] = rendezvous
     if sys.platform == "linux":
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")  # these processes have no reason to listen further
     outlive_readers()

@@ -9,15 +9,15 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-PULSE, GRACE = 0.25, 20  # seconds: between checks, and for the main thread to end by itself and say why
-SILENCE = timedelta(minutes=5)  # of a machine that has vanished, and so has closed no socket
+HEARTBEAT, GRACE = 0.25, 20  # seconds: between checks, and for the main thread to end by itself and say why
+TIMEOUT = timedelta(minutes=5)  # for a machine that vanishes without closing its sockets
 
 
 class Lifeline:
-    """A thread on each process, and connections of their own."""
+    """A heartbeat: a thread on each process, in a gloo group of their own."""
 
     def __init__(self) -> None:
-        self.group: Any = dist.new_group(backend="gloo", timeout=SILENCE)
+        self.group: Any = dist.new_group(backend="gloo", timeout=TIMEOUT)
         self.ending, self.failed, self.broken = threading.Event(), False, False
         self.thread = threading.Thread(target=self.watch, daemon=True)
         self.thread.start()
@@ -25,7 +25,7 @@ class Lifeline:
     def watch(self) -> None:
         running = True
         while running and not self.broken:
-            ending = self.ending.wait(PULSE)
+            ending = self.ending.wait(HEARTBEAT)
             state = torch.tensor([not ending, ending and self.failed], dtype=torch.uint8)
             try:
                 dist.all_reduce(state, dist.ReduceOp.MAX, self.group)

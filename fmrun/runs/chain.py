@@ -13,7 +13,7 @@ from fmrun.model.checkpoint import LAST
 from fmrun.model.data import inherit, read
 from fmrun.model.model import Model
 from fmrun.runs import folder
-from fmrun.runs.earlier import OPERATIONAL, is_done, place
+from fmrun.runs.earlier import OPERATIONAL, folder_for, is_done
 from fmrun.runs.hints import settings_under, shown
 from fmrun.runs.job import Job
 from fmrun.runs.lock import locked
@@ -28,7 +28,7 @@ def run_job(job: Job) -> float | None:
     hardware.keep_freed_memory()
     with signals.handling(signals.interrupt), ExitStack() as stack:
         world = World.join(job.shared.accelerator, job.shared.devices, job.shared.nodes)
-        context = with_model(job, world)
+        context = load_context(job, world)
         job, stage = context.job, plan(job.command, job.settings, context)
         check_chain(stage, context)
 
@@ -42,22 +42,22 @@ def run_job(job: Job) -> float | None:
 
         done = world.once(claim)
         run = stack.enter_context(tracking(job, world))
-        result = carry_out(job.command, stage, job.out, done, context, Tracker(run, job.command))
+        result = run_stage(job.command, stage, job.out, done, context, Tracker(run, job.command))
         score = result.score
         for number, name in enumerate(job.shared.then, 1):
             context = replace(context, model=result.model or context.model)
             with settings_under(name):
                 stage = plan(name, job.chained[name], context)
-                out, done = world.once(lambda: place(stage, job.out / f"{number}-{name}"))  # noqa: B023
-                result = carry_out(name, stage, out, done, context, Tracker(run, out.name))
+                out, done = world.once(lambda: folder_for(stage, job.out / f"{number}-{name}"))  # noqa: B023
+                result = run_stage(name, stage, out, done, context, Tracker(run, out.name))
             score = score if result.score is None else result.score
         if result.suggestions and not job.sweep:
             world.say("Next: " + "\n      ".join(map(job.runnable, result.suggestions)))
         return score
 
 
-def with_model(job: Job, world: World) -> Context:
-    """Load `ckpt`, and any data that is given in place of its own."""
+def load_context(job: Job, world: World) -> Context:
+    """Load `ckpt`, and any data that is given in folder_for of its own."""
     if job.shared.ckpt is None:
         return Context(job, world, None)
     model = Model.load(job.shared.ckpt, world.device, job.shared.trust, job.shared.ema_length)
@@ -124,7 +124,7 @@ def config_of(job: Job, stage: Stage, done: bool) -> dict[str, Any]:
     }
 
 
-def carry_out(name: str, stage: Stage, out: Path, done: bool, context: Context, tracker: Tracker) -> Result:
+def run_stage(name: str, stage: Stage, out: Path, done: bool, context: Context, tracker: Tracker) -> Result:
     world = context.world
     if done:
         world.say(f"Already done: {shown(out)}")

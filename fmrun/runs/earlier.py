@@ -15,13 +15,13 @@ from fmrun.runs.stage import Stage
 OPERATIONAL = {"micro_batch", "compile", "shard", "checkpoint_every", "log_every", "eval_every"}
 # `resume=` may also change its length, and where its files are. What they hold is checked by fingerprint.
 RESUMABLE = {"steps", "minutes", "precision", "dataset.path", "source.path"}
-NO_RESULTS = {folder.RECORD, folder.CONFIG, "metrics.csv", "wandb"}
+BOOKKEEPING = {folder.RECORD, folder.CONFIG, "metrics.csv", "wandb"}
 
 
 def is_done(stage: Stage, out: Path, resuming: bool = False) -> bool:
     """Whether the folder holds this stage's finished work. If not, it is made ready. Other work in it is refused."""
     record = folder.read_record(out)
-    results = {item.name for item in out.glob("[!.]*")} - NO_RESULTS
+    results = {item.name for item in out.glob("[!.]*")} - BOOKKEEPING
     if "input" not in record:  # nothing got as far as starting here
         require(not results, f"{out} holds files of something else. Choose another out=.")
         return False
@@ -77,7 +77,7 @@ def reopen(out: Path, record: dict[str, Any], step: int) -> None:
     write_json(out / folder.RECORD, record | {"status": "interrupted", "snapshots": snapshots})
 
 
-def place(stage: Stage, out: Path) -> tuple[Path, bool]:
+def folder_for(stage: Stage, out: Path) -> tuple[Path, bool]:
     """A chained stage's folder, and whether it is done. Results from other weights or settings stay as they are."""
     for attempt in count(1):
         candidate = out if attempt == 1 else out.with_name(f"{out.name}-{attempt}")

@@ -58,9 +58,8 @@ def start_run(job: Job) -> Any:
     identity = job.out / ".wandb.json"  # makes it the same run after a resume
     if not identity.exists():
         write_json(identity, {"id": secrets.token_hex(6), "group": job.sweep})
-    options = {key: read_json(identity)[key] for key in ("id", "group")} | job.shared.logger.model_dump(
-        exclude={"name"}
-    )
+    stored = read_json(identity)
+    options = {"id": stored["id"], "group": stored["group"]} | job.shared.logger.model_dump(exclude={"name"})
     try:
         run = wandb.init(name=job.out.name, job_type=job.command, dir=job.out, resume="allow", **options)
     except wandb.Error as error:
