@@ -1,6 +1,6 @@
 """A classifier two-sample test, or C2ST (Lopez-Paz and Oquab 2017), by boosted trees.
 
-Trees spot the smallest tell, such as a fraction in a column of whole numbers, so their AUC is 1 for poor and fair
+Trees spot the smallest flaw, such as a fraction in a column of whole numbers, so their AUC is 1 for poor and fair
 models alike. Noise added to both sets hides small faults before large ones. The mean AUC over several levels of it is
 still 0.5 for real data, and goes on ranking models that are all told apart at a glance.
 """
@@ -31,26 +31,26 @@ def two_sample_test(x: Tensor, y: Tensor, seed: int = 0) -> tuple[Estimate, Esti
     half = np.concatenate([random.permutation(len(z)) % 2 == 0 for z in (x, y)])
     folds = [(half, ~half), (~half, half)]
     # Columns are chosen on the rows that the trees learn from, and the axes without knowing which row is which.
-    columns = [_telling_columns(pooled[torch.from_numpy(learn)], is_sample[learn]) for learn, _ in folds]
+    columns = [_most_different_columns(pooled[torch.from_numpy(train)], is_sample[train]) for train, _ in folds]
     components = _principal_components(sketch(pooled, SKETCH))
 
     areas = []
     for level in (0.0, *(share * components.shape[1] ** 0.25 for share in NOISE)):
-        shape = _summarise(components + level * noise_like(components, random))
+        summary = _summarise(components + level * noise_like(components, random))
         halves = []
-        for (learn, test), chosen in zip(folds, columns, strict=True):
+        for (train, test), chosen in zip(folds, columns, strict=True):
             seen = pooled[:, chosen]
-            inputs = torch.cat([seen + level * noise_like(seen, random), shape], 1).numpy()
-            odds = _boosted_trees(inputs[learn], is_sample[learn], inputs[test])
-            halves.append(area_under_curve(odds[~is_sample[test]], odds[is_sample[test]]))
-        # Each half is the other's lesson, so their errors don't average out as independent ones would.
+            inputs = torch.cat([seen + level * noise_like(seen, random), summary], 1).numpy()
+            logits = _boosted_trees(inputs[train], is_sample[train], inputs[test])
+            halves.append(area_under_curve(logits[~is_sample[test]], logits[is_sample[test]]))
+        # Each half is the other's training set, so their errors don't average out as independent ones would.
         areas.append(Estimate.mean(halves, independent=1))
     # The levels share their examples but not their noise.
     error = fmean(area.error for area in areas) / math.sqrt(2)
     return Estimate(fmean(areas), error), areas[0]
 
 
-def _telling_columns(x: Tensor, is_sample: np.ndarray) -> Tensor:
+def _most_different_columns(x: Tensor, is_sample: np.ndarray) -> Tensor:
     if x.shape[1] <= COLUMNS:
         return torch.arange(x.shape[1])
     return column_errors(x[is_sample], x[~is_sample]).topk(COLUMNS).indices

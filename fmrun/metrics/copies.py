@@ -53,19 +53,19 @@ class CopySearch:
     def __call__(self, sketches: Tensor, prompts: Sequence[str] = ()) -> Copies:
         distances, originals = self._nearest(sketches.numpy(), 2)
         copied = distances[:, 0] < RATIO * distances[:, 1]
-        hits, trials = self._fresh
-        matched, prompted = self._prompted(sketches, prompts, distances[:, 0])
+        hits, trials = self._chance_matches
+        matched, prompted = self._caption_matches(sketches, prompts, distances[:, 0])
         if matched * trials > hits * prompted:
             hits, trials = matched, prompted
         # Samples that crowd on one spot are a single trial, since that spot may be near an example by luck.
-        crowds = np.unique(originals[:, 0], return_counts=True)[1]
-        independent = round(len(copied) ** 2 / np.square(crowds).sum())
+        cluster_sizes = np.unique(originals[:, 0], return_counts=True)[1]
+        independent = round(len(copied) ** 2 / np.square(cluster_sizes).sum())
         beyond = _fisher_test(round(copied.mean() * independent), independent, hits, trials) < SIGNIFICANCE
         return Copies(Estimate.share(int(copied.sum()), len(copied)), Estimate.share(hits, trials), beyond)
 
     @cached_property
     def floor(self) -> Estimate:
-        return Estimate.share(*self._fresh)
+        return Estimate.share(*self._chance_matches)
 
     def independent(self, rows: np.ndarray) -> np.ndarray:
         """Those of the held-out `rows` that can stand for fresh draws, given that repeats are held out together."""
@@ -75,18 +75,18 @@ class CopySearch:
         if np.square(counts).sum() < 1.5 * len(rows):
             return rows
         # Where common values repeat by chance, the held-out rows have too many of some and none of the others.
-        return rows[:0] if self._coarse else rows[np.sort(first)]
+        return rows[:0] if self._is_coarse else rows[np.sort(first)]
 
     @cached_property
-    def _coarse(self) -> bool:
+    def _is_coarse(self) -> bool:
         examples, counts = self._distinct
         return _repeats_by_chance(examples[np.random.default_rng(0).permutation(len(examples))[:TRIALS]], counts.sum())
 
     @cached_property
-    def _fresh(self) -> tuple[int, int]:
+    def _chance_matches(self) -> tuple[int, int]:
         """How many of how many fresh examples would pass for copies: each training example against the others."""
         examples, counts = self._distinct
-        if self._coarse:
+        if self._is_coarse:
             pool = np.repeat(np.arange(len(examples)), counts)
         else:  # the repeats were stored more than once, and a fresh example would be none of them
             pool, counts = np.arange(len(examples)), np.ones_like(counts)
@@ -94,7 +94,7 @@ class CopySearch:
         distances, _ = self._nearest(examples[chosen], 3)  # the nearest is itself
         return int(((counts[chosen] > 1) | (distances[:, 1] < RATIO * distances[:, 2])).sum()), len(chosen)
 
-    def _prompted(self, sketches: Tensor, prompts: Sequence[str], to_training: np.ndarray) -> tuple[int, int]:
+    def _caption_matches(self, sketches: Tensor, prompts: Sequence[str], to_training: np.ndarray) -> tuple[int, int]:
         """The same for samples of held-out captions and their own examples: a caption may leave little to draw."""
         own = self._held_out_captions if prompts else {}
         chosen = [index for index, prompt in enumerate(prompts) if prompt in own][:TRIALS]

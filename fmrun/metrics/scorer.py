@@ -173,7 +173,7 @@ class Scorer:
 
     def _add_obedience(self, scores: Scores, features: Tensor, obedience: Obedience) -> None:
         real = self._real_obedience
-        found = None if real is None else obedience.score(self._view(features), self.conditions)
+        found = None if real is None else obedience.score(self._predictor_inputs(features), self.conditions)
         if real is None or found is None:
             scores.findings.append(
                 "Obedience wasn't scored: the data lacks these conditions, or they are all the same."
@@ -192,7 +192,7 @@ class Scorer:
         scores.findings.append(finding)
 
     @cached_property
-    def _view(self) -> Callable[[Tensor], Tensor]:
+    def _predictor_inputs(self) -> Callable[[Tensor], Tensor]:
         """Features as the predictor of conditions sees them."""
         scale = RobustScale(self._training)
         return lambda x: torch.cat([sketch(scale(block), FITTED_WIDTH) for block in x.split(256)])
@@ -205,7 +205,7 @@ class Scorer:
         names = self.obedience.conditions(self.data, np.concatenate([rows, self._held_out_rows]))
         if names is None:
             return None
-        features = torch.cat([self._view(each) for each in (self._training, self._held_out) if len(each)])
+        features = torch.cat([self._predictor_inputs(each) for each in (self._training, self._held_out) if len(each)])
         cut = len(rows) if len(self._held_out) else len(rows) * 4 // 5
         self.obedience.fit(features[:cut], names[:cut])
         return self.obedience.score(features[cut:], names[cut:])

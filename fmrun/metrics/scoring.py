@@ -31,16 +31,19 @@ def standardised(data: Dataset) -> Extractor:
     some = data.x[data.shuffled()[: max(9, VALUES_PER_BATCH // data.x[0].size)]].astype(np.float64)
     centre = torch.from_numpy(np.median(some, axis=0))
     deviation = torch.from_numpy(Standardize.fit(data.x, data.train).scale.values)
-    scale = torch.where(deviation > 0, deviation, centre.abs().clamp(min=1))
-    return raw_values(data, "standardised per column", lambda x: (x.double() - centre) / scale)
+    return _shifted_and_scaled(data, "standardised per column", centre, deviation)
 
 
 def standardised_channels(data: Dataset) -> Extractor:
     """Of (n, channels, ...). One shift and scale along a whole channel keeps the differences between neighbours."""
     codec = Standardize.fit(data.x, data.train, per_channel=True)
     mean, deviation = torch.from_numpy(codec.mean.values), torch.from_numpy(codec.scale.values)
-    scale = torch.where(deviation > 0, deviation, mean.abs().clamp(min=1))
-    return raw_values(data, "standardised per channel", lambda x: (x.double() - mean) / scale)
+    return _shifted_and_scaled(data, "standardised per channel", mean, deviation)
+
+
+def _shifted_and_scaled(data: Dataset, units: str, centre: Tensor, deviation: Tensor) -> Extractor:
+    scale = torch.where(deviation > 0, deviation, centre.abs().clamp(min=1))
+    return raw_values(data, units, lambda x: (x.double() - centre) / scale)
 
 
 def raw_values(data: Dataset, units: str, convert: Callable[[Tensor], Tensor]) -> Extractor:
