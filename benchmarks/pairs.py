@@ -18,7 +18,7 @@ from PIL import Image
 from benchmarks.harness import header, row
 from benchmarks.quality import DETAIL_SAMPLES, DETAIL_SIDE, Scorer
 from benchmarks.runs import trained
-from fmrun.evaluation.likeness import picture_scores
+from fmrun.evaluation.paired import picture_scores
 from fmrun.metrics.distances import frechet_distance
 from fmrun.metrics.features import load_extractor
 from fmrun.modalities import scoring_of

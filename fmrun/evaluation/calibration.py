@@ -11,6 +11,7 @@ import torch
 
 from fmrun.data.messages import listed
 from fmrun.flow.sampler import Sampler
+from fmrun.metrics.estimate import Z
 from fmrun.model.model import Model
 from fmrun.model.pipeline import Pipeline
 from fmrun.progress import Progress
@@ -51,18 +52,18 @@ def summarise(ranks: np.ndarray, names: tuple[str, ...]) -> dict[str, Any]:
     columns = {name: about(column) for name, column in zip(names, ranks.T, strict=False) if not np.isnan(column).all()}
     # A row's values may be wrong together, so the interval counts rows and not values.
     per_row = [(abs(row[~np.isnan(row)] - 0.5) < 0.45).mean() for row in ranks if not np.isnan(row).all()]
-    margin = 1.96 * math.sqrt(max(np.var(per_row), 0.09 / ranks.shape[1]) / len(per_row))
+    margin = Z * math.sqrt(max(np.var(per_row), 0.09 / ranks.shape[1]) / len(per_row))
     return {"rows": len(ranks), **about(ranks.ravel()), "margin_90": margin, "columns": columns}
 
 
 def calibration_finding(found: dict[str, Any]) -> str:
     from scipy.stats import chisquare
 
-    half, most, margin = found["coverage_50"], found["coverage_90"], found["margin_90"]
-    verdict = "too narrow" if most < 0.9 - margin else "too wide" if most > 0.9 + margin else "calibrated"
+    half, ninety, margin = found["coverage_50"], found["coverage_90"], found["margin_90"]
+    verdict = "too narrow" if ninety < 0.9 - margin else "too wide" if ninety > 0.9 + margin else "calibrated"
     columns = found["columns"]
     uneven = [name for name, each in columns.items() if chisquare(each["ranks"]).pvalue < 0.01 / len(columns)]
     return (
         f"Intervals are {verdict} on {found['rows']} held-out rows: those of 50% cover {half:.0%}, and those of 90% "
-        f"cover {most:.0%} ± {margin:.0%}." + (f" Ranks are uneven for {listed(uneven)}." if uneven else "")
+        f"cover {ninety:.0%} ± {margin:.0%}." + (f" Ranks are uneven for {listed(uneven)}." if uneven else "")
     )

@@ -16,7 +16,7 @@ from fmrun.evaluation.calibration import calibration_finding, measure_calibratio
 from fmrun.evaluation.curve import CHEAP_CURVE, COSTLY_CURVE, CurvePoint, plan_curve
 from fmrun.evaluation.findings import UNKNOWN_SPLIT
 from fmrun.evaluation.geometry import held_out_density, measure_geometry, measure_likelihood, path_count
-from fmrun.evaluation.likeness import Likeness
+from fmrun.evaluation.paired import PairedMetrics
 from fmrun.evaluation.results import Results, extractor_of, knows_split
 from fmrun.evaluation.rows import FinishedRows, Row
 from fmrun.files import digest
@@ -37,7 +37,7 @@ from fmrun.runs.stage import Context, Result, Stage
 from fmrun.runs.tracking import Tracker
 from fmrun.settings.eval import EvalSettings
 
-MOST_USUAL_BATCHES = 64  # in one batch
+LARGEST_BATCH = 64  # times the model's default batch size
 
 
 class Evaluation(Stage):
@@ -66,12 +66,12 @@ class Evaluation(Stage):
         if self.extractor:
             check_counts(model.data, self.extractor, self.n)
         self.batch_size = min(self.n, settings.batch_size or model.cost.batch_size)
-        most = MOST_USUAL_BATCHES * model.cost.batch_size
+        most = LARGEST_BATCH * model.cost.batch_size
         require(self.batch_size <= most, f"batch_size={settings.batch_size} is too large. Use {most} or fewer.")
         if settings.likelihood:
             self.density = held_out_density(model, settings.likelihood, settings.seed)
         points = self.curve(model)
-        self.pipeline(model, points[0].guide)
+        self.pipeline(model, points[0].guide)  # building it checks the settings
         if settings.reference_nfe:
             check_size(self.n, int(np.prod(model.spec.shape)))
             check_reference(settings.reference_nfe, model, points)
@@ -139,12 +139,12 @@ class Evaluation(Stage):
         with Progress("Evaluating", self.n * len(points), quiet=quiet) as progress:
             for number, point in enumerate(points, 1):
 
-                def measure(point: CurvePoint = point) -> Row:
+                def measure_row(point: CurvePoint = point) -> Row:
                     accurate = reference(digest(point.guide.key))
                     return self.row(model, point, accurate, progress, thorough=bool(finished))
 
                 key = digest(model.id, self.protocol, settings, number, point.sampler.description, point.guide.key)
-                rows.append(finished.get(key, measure) if finished else measure())
+                rows.append(finished.get(key, measure_row) if finished else measure_row())
                 progress.advance(number * self.n - progress.done)
         return rows
 
@@ -160,7 +160,7 @@ class Evaluation(Stage):
 
     def row(self, model: Model, point: CurvePoint, reference: Tensor | None, progress: Progress, thorough: bool) -> Row:
         pipeline, scorer = self.pipeline(model, point.guide), self.scorer
-        costs, errors = np.zeros(3), list[Any]()
+        totals, errors = np.zeros(3), list[Any]()
 
         def collect(batch: Solved) -> tuple[Embedded | None, Tensor | None, tuple[int, int, float]]:
             samples, part = batch.samples, batch.indices
@@ -171,7 +171,7 @@ class Evaluation(Stage):
 
         def solve_all() -> Iterator[Any]:
             for embedded, error, cost in pipeline.run(point.sampler, range(self.n), collect, self.world, progress):
-                costs[:] += cost
+                totals[:] += cost
                 errors.append(error)
                 yield embedded
 
@@ -179,23 +179,24 @@ class Evaluation(Stage):
             samples = Embedded.join(solve_all(), self.n)
             scores = self.world.once(lambda: scorer.score(samples) if thorough else scorer.quality(samples))
             if thorough and model.conditioning.has_truth:
-                Likeness(model, self.scoring.raw, self.n).add_to(scores, pipeline, point.sampler, self.world)
+                PairedMetrics(model, self.scoring.raw, self.n).add_to(scores, pipeline, point.sampler, self.world)
         else:
             list(solve_all())
             scores = Scores({})
         if reference is not None:
             squares = torch.cat(errors).double()
             scores.values["solver_error"] = Estimate.from_influence(float(squares.mean()), squares).root()
+        nfe, passes, seconds = totals.tolist()
         about = {
             "solver": point.solver,
             "options": point.options,
             "method": point.sampler.description,
-            "nfe": per_sample(int(costs[0]), self.n),
-            "passes": per_sample(int(costs[1]), self.n),
+            "nfe": per_sample(int(nfe), self.n),
+            "passes": per_sample(int(passes), self.n),
             "guidance": point.guidance,
             "autoguidance": weight_of(point.guide),
             "n": self.n,
-            "seconds_per_sample": float(costs[2]) / self.n,
+            "seconds_per_sample": seconds / self.n,
         }
         return Row(**vars(scores), about=about)
 

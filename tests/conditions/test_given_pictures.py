@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter
 
 import fmrun as library
 from fmrun.conditions.holes import random_masks
-from fmrun.evaluation.likeness import picture_scores
+from fmrun.evaluation.paired import picture_scores
 from fmrun.runs.job import Job
 from fmrun.training.setup import set_up
 from fmrun.world import World

@@ -1,4 +1,4 @@
-"""How near samples are to the held-out examples that they were given a part or a partner of, and to each other."""
+"""PSNR, SSIM and RMSE of samples against their ground truth, as in inpainting, and the diversity between them."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ SSIM_SIGMA, SSIM_REACH = 1.5, 3.5  # its window's deviation in pixels, and its r
 
 
 @dataclass(frozen=True)
-class Likeness:
+class PairedMetrics:
     """Two samples are drawn for each case. `raw` gives the units of `rmse` and `diversity`."""
 
     model: Model
