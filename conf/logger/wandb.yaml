@@ -1,4 +1,4 @@
-# Those, and Weights & Biases.
+# Files in the run folder, and Weights & Biases.
 name: wandb
 project: fmrun  # on Weights & Biases
 entity: null  # a team; null is your own

@@ -1,7 +1,7 @@
 # Your own CSV or Parquet table: numbers, categories, booleans, dates and empty cells.
 name: table
 _target_: fmrun.data.table.read_table
-path: ???
+path: ???  # the file
 holdout: 0.1  # the fraction kept for evaluation, at most 10,000 examples
 label: null  # the column of classes; null takes one called label or class, unless it holds a measurement; false takes none
 columns: null  # the columns to model; null takes all but identifiers and free text

@@ -72,7 +72,11 @@ class Settings(BaseModel):
         require(problem["type"] != "missing", f"{prefix}{key} is missing.")
         if isinstance(cause := problem.get("ctx", {}).get("error"), UserError):
             raise UserError(f"{prefix}{key}: {cause}")
-        reason = "there is no such setting" if problem["type"] == "extra_forbidden" else problem["msg"]
+        reason = (
+            "there is no such setting"
+            if problem["type"] == "extra_forbidden"
+            else problem["msg"].removeprefix("Value error, ")
+        )
         raise UserError(f"{prefix}{key}={problem['input']}: {reason[0].lower()}{reason[1:]}.")
 
     def plain(self) -> dict[str, Any]:

@@ -35,10 +35,7 @@ class ExportSettings(CommandSettings):
     fmrun export ckpt=RUN format=diffusers
     """
 
-    takes = (
-        "ckpt",
-        "ema_length",
-    )
+    takes = ("ckpt", "ema_length")
     chainable = shareable = True
 
     format: Literal["fmrun", "diffusers"] | None = setting(

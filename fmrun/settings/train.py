@@ -47,7 +47,7 @@ class TrainSettings(Optimization):
     blend: bool | None = setting(None, "let the network draw flat areas outright; null is true for the default U-Net")
     flip: bool = setting(False, "mirror half of the pictures")
     augment: Annotated[Share, Field(lt=1)] | None = setting(
-        None, "the chance of each of five moves that don't show in samples; null rises with the epochs"
+        None, "the chance of each of five augmentations, which don't show in samples; null rises with the epochs"
     )
     shard: bool = setting(False, "divide the weights, their EMA and the optimiser among the devices, with FSDP")
     eval_every: PositiveInt | None = setting(None, "steps between scores in metrics.csv, under the settings eval.*")
