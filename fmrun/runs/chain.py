@@ -57,7 +57,7 @@ def run_job(job: Job) -> float | None:
 
 
 def load_context(job: Job, world: World) -> Context:
-    """Load `ckpt`, and any data that is given in folder_for of its own."""
+    """Load `ckpt`, and any data that is given in place of its own."""
     if job.shared.ckpt is None:
         return Context(job, world, None)
     model = Model.load(job.shared.ckpt, world.device, job.shared.trust, job.shared.ema_length)
