@@ -22,7 +22,7 @@ WITHOUT_PREVIEWS = """
 import sys
 from fmrun.cli.main import run
 from fmrun.commands import import_, train
-import_.preview = train.preview = train.glimpse = lambda *_: None
+import_.preview = train.preview = train.preview_snapshot = lambda *_: None
 sys.exit(run(sys.argv[1:]))
 """
 TRAIN = "train init={0}/import dataset=folder dataset.path={0}/../pictures dataset.holdout=0 steps=2 batch_size=1"

@@ -65,7 +65,7 @@ def host(folder):
             patch.object(Stream, "batches", as_one_rank),
             patch.object(FlowMatching, "replayable", False),  # as under DDP
             patch.object(EMA, "update", noting(update, marks, profiler)),
-            patch("fmrun.commands.train.glimpse"),
+            patch("fmrun.commands.train.preview_snapshot"),
             redirect_stdout(sys.stderr),
         ):
             assert run(["train", *words, f"batch_size={batch}", f"steps={STEPS}"]) == 0

@@ -43,10 +43,10 @@ def blank_scatters(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_glimpses(request, monkeypatch):
+def no_snapshot_pictures(request, monkeypatch):
     """Likewise the pictures of snapshots."""
     if "test_steering" not in request.node.nodeid:
-        monkeypatch.setattr("fmrun.commands.train.glimpse", lambda model, path: None)
+        monkeypatch.setattr("fmrun.commands.train.preview_snapshot", lambda model, path: None)
 
 
 @pytest.fixture(autouse=True)

@@ -55,7 +55,7 @@ def command_help(command: str, words: list[str]) -> str:
     for key in reversed(folders):
         chosen.setdefault(key, groups[key].default if key in groups else None)
         for file in files_of(folders[key], chosen[key], roots):
-            chosen = overrides(file) | chosen
+            chosen = overrides(file, roots) | chosen
 
     sections = {
         "Examples": re.findall(r"fmrun .*", own.__doc__ or ""),
@@ -88,9 +88,13 @@ def describe_group(key: str, folder: str, chosen: str | None, roots: list[Path])
             yield "  " + describe(f"{key}.{name}", value, comment, width=25)
 
 
-def overrides(file: Path) -> dict[str, str]:
-    """The choices that a YAML file makes in other groups."""
-    return dict(re.findall(r"^ *- override /(\w+): (\w+)", file.read_text("utf-8"), re.MULTILINE))
+def overrides(file: Path, roots: list[Path]) -> dict[str, str]:
+    """The choices that a YAML file makes in other groups, after those of any experiment that it includes."""
+    text, chosen = file.read_text("utf-8"), dict[str, str]()
+    for name in re.findall(r"^ *- /experiment/([\w/]+)", text, re.MULTILINE):
+        for included in set(files_of("experiment", name, roots)) - {file}:
+            chosen |= overrides(included, roots)
+    return chosen | dict(re.findall(r"^ *- override /(\w+): (\w+)", text, re.MULTILINE))
 
 
 def declared(file: Path) -> Iterator[tuple[str, object, str | None]]:

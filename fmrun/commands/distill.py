@@ -139,7 +139,7 @@ class Distill(Stage):
         per_example = (2 + sum(CHECKS.get(phase, 0) for phase in self.shares)) * (settings.nfe + 2)
         count = min(MOST_CHECKED, max(FEWEST_CHECKED, int(SHARE_FOR_CHECKS * passes / per_example)))
         seed = derive(settings.seed, Purpose.SELECTION)
-        if not real.paired:
+        if not real.has_teacher_pairs:
             return FeatureDistance.to(real.data, real.conditions, count, teacher, seed, self.world)
         return FeatureDistance(teacher, real.data.take(real.data.rows[:count]), real.conditions, seed, self.world)
 

@@ -11,7 +11,7 @@ from fmrun.files import digest
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.frozen import beside, write_frozen
 from fmrun.model.model import Model
-from fmrun.model.preview import glimpse, preview
+from fmrun.model.preview import preview, preview_snapshot
 from fmrun.model.trust import code_named_in
 from fmrun.nets.frozen import frozen_weights
 from fmrun.runs.hints import suggest
@@ -55,7 +55,7 @@ class Train(Stage):
 
         self.world.say(self.announcement())
         self.world.once(lambda: write_frozen(self.outcome.spec.frozen, frozen_weights(self.outcome.network)))
-        steering = Steering(held_out_batches(self.stream, self.outcome.data.test), glimpse)
+        steering = Steering(held_out_batches(self.stream, self.outcome.data.test), preview_snapshot)
         settings, curves = self.settings, out / "metrics.csv"
         model = fit(
             self.outcome,

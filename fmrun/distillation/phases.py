@@ -86,7 +86,7 @@ class Phases:
 
     def stream_of_pairs(self, pairs: Pairs, times: Times) -> Stream:
         x0, x1 = (Examples(x, np.arange(len(x)), lambda x, uniform: x) for x in (pairs.x0, pairs.x1))
-        return self.stream(x1, x0, replace(self.conditions, keys=pairs.keys.__getitem__), times, paired=True)
+        return self.stream(x1, x0, replace(self.conditions, keys=pairs.keys.__getitem__), times, has_teacher_pairs=True)
 
     def stream(self, x1: Examples, x0: Examples | None, conditions: Values, times: Times, **how: Any) -> Stream:
         batch_size, seed = self.settings.batch_size or 0, self.settings.seed

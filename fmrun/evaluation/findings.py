@@ -29,7 +29,7 @@ def findings(rows: Sequence[Row], primary: str, scorer: Scorer | None) -> list[s
     lines += best.findings
     copying = [row for row in rows if row.copying]
     if copying and not best.copying:
-        lines[-1] = f"{copying[-1].findings[-1]} That is at {copying[-1].title}."
+        lines[lines.index(best.on_copies)] = f"{copying[-1].on_copies} That is at {copying[-1].title}."
     if scorer and (count := scorer.protocol["reference"]["n"]) < FEW_REAL_EXAMPLES:
         lines.append(f"The reference has only {count} examples, so only large faults can show.")
     return lines

@@ -188,8 +188,8 @@ class Scorer:
         prompts = self.conditions if self.obedience and self.obedience.per_example else ()
         found = self.copy_search(sketches, prompts)
         scores.values["copies"] = found.share
-        scores.copying, finding = found.verdict(scores.values.get("memorisation"))
-        scores.findings.append(finding)
+        scores.copying, scores.on_copies = found.verdict(scores.values.get("memorisation"))
+        scores.findings.append(scores.on_copies)
 
     @cached_property
     def _predictor_inputs(self) -> Callable[[Tensor], Tensor]:

@@ -24,7 +24,8 @@ class Scores:
     values: dict[str, Estimate]
     columns: dict[str, dict[str, Any]] = field(default_factory=dict)
     findings: list[str] = field(default_factory=list)
-    copying: bool = False  # if so, the last finding says how
+    copying: bool = False
+    on_copies: str = ""  # the one of the findings that says whether it is
 
 
 class Suite(Protocol):

@@ -35,7 +35,7 @@ def preview(model: Model, path: Path, nfe: int = NFE) -> None:
     draw_samples(path, torch.cat(samples).numpy(), model, pipeline, truth, real, trajectories)
 
 
-def glimpse(model: Model, path: Path) -> None:
+def preview_snapshot(model: Model, path: Path) -> None:
     """The first quarter of the samples that `preview` draws."""
     (pipeline, truth), sampler = previewing(model), model.sampler(SolverRequest(nfe=model.objective.nfe or NFE))
     indices = range(min(affordable_count(model, NFE) // 4, pipeline.starts.count))

@@ -101,23 +101,37 @@ class Conditioner(nn.Module):
 
     @torch.no_grad()
     def continue_from(self, old: Conditioner, classes: Sequence[str], old_classes: Sequence[str]) -> None:
-        """Take `old`'s weights, with classes by name. What it lacks starts as its null condition."""
+        """Take `old`'s weights, with classes by name. Conditions that it lacks start with no effect."""
         self.time.load_state_dict(old.time.state_dict())
         self.null.copy_(old.null)
         if self.span is not None and old.span is not None:
             self.span.load_state_dict(old.span.state_dict())
-        if self.labels is not None:
-            self.labels.copy_(old.null)
+        carried_over(self.augmentation, old.augmentation)
+
+        parts = [(self.text, old.text), (self.vector, old.vector)]
+        were_carried = [carried_over(layers, before) for layers, before in parts]
+        fresh = (layers for (layers, _), carried in zip(parts, were_carried, strict=True) if not carried)
+        starts: list[Tensor] = [last_layer_zeroed(layers).bias for layers in fresh if layers is not None]
+        if self.labels is not None and old.labels is not None:
             for number, name in enumerate(classes):
-                if old.labels is not None and name in old_classes:
-                    self.labels[number] = old.labels[old_classes.index(name)]
-        for layers, before in (self.text, old.text), (self.vector, old.vector), (self.augmentation, old.augmentation):
-            if layers is None:
-                continue
-            if before is not None and next(before.parameters()).shape == next(layers.parameters()).shape:
-                layers.load_state_dict(before.state_dict())
-            elif layers is not self.augmentation:
-                zeroed([layer for layer in layers.modules() if isinstance(layer, nn.Linear)][-1]).bias.copy_(old.null)
+                self.labels[number] = old.labels[old_classes.index(name)] if name in old_classes else old.null
+        elif self.labels is not None:
+            starts.insert(0, self.labels.zero_())
+        # Embeddings are summed, so only one may stand in for the null, and only where none of the parent's is left.
+        if starts and not any(were_carried) and (self.labels is None or old.labels is None):
+            starts[0].copy_(old.null)
+
+
+def carried_over(layers: nn.Module | None, before: nn.Module | None) -> bool:
+    """Loads the weights that were there before, if they fit."""
+    if layers is None or before is None or next(before.parameters()).shape != next(layers.parameters()).shape:
+        return False
+    layers.load_state_dict(before.state_dict())
+    return True
+
+
+def last_layer_zeroed(layers: nn.Module) -> nn.Linear:
+    return zeroed([layer for layer in layers.modules() if isinstance(layer, nn.Linear)][-1])
 
 
 class SpanEmbedding(nn.Module):

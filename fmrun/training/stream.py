@@ -95,7 +95,7 @@ class Stream:
     batch_size: int
     seed: int
     world: World
-    paired: bool = False  # whether source and data are a teacher's pairs, which are stored as the flow sees them
+    has_teacher_pairs: bool = False  # as source and data, which are stored as the flow sees them
     tells_source: bool = False  # whether x0 is also cond["source"]
     noisy: bool = False
     augmentation: Augmentation | None = None
@@ -187,7 +187,7 @@ class Stream:
             cond["source"] = self.source.take(rows, random.uniform, device)
         if self.augmentation:
             x1, cond = self.augmentation(x1, cond, random.uniform)
-        if not self.paired:  # reflow's pairs are residuals already
+        if not self.has_teacher_pairs:  # reflow's pairs are residuals already
             x1 = to_residual(x1, cond)
 
         for_source = random if match is None else replace(random, rows=moved(match[loaded], device))
@@ -195,7 +195,7 @@ class Stream:
             x0 = cond["source"]
         elif self.source is None:
             x0 = for_source.normal(*x1.shape[1:])
-        elif self.paired:
+        elif self.has_teacher_pairs:
             x0 = self.source.take(rows, for_source.uniform, device)
         else:
             sources = self.source.at(positions, self.seed, Purpose.SOURCE_ORDER)

@@ -137,6 +137,7 @@ def test_help_needs_neither_torch_nor_hydra():
         ("train dataset=folder", "architecture.multipliers=null", "architecture.octaves"),
         ("train experiment=cifar10", "time.std=", "dataset.noise"),
         ("train experiment=latent_dit", "architecture.rotary=", "architecture.multipliers"),
+        ("train experiment=results/moons_to_ring", "dataset       gaussians8,", "dataset       moons,"),
         ("sample solver=dopri5", "solver.tolerance=", "solver.order"),
     ],
 )

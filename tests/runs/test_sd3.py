@@ -63,7 +63,7 @@ def few_samples():
     """Every pass reads 268 tokens of text, so previews and large batches would take most of the time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fmrun.model.preview.affordable_count", lambda *_: 1)
-        patch.setattr("fmrun.commands.train.glimpse", lambda *_: None)
+        patch.setattr("fmrun.commands.train.preview_snapshot", lambda *_: None)
         patch.setattr("fmrun.model.cost.Cost.batch_size", 2)
         yield
 

@@ -87,7 +87,7 @@ def test_a_subclass_keeps_its_own_call():
 
 @pytest.mark.parametrize("paired", [False, True])
 def test_independent_pairs_vary_and_stored_pairs_do_not(paired):
-    batches = take(400, n=4, source=numbered(4, 10), paired=paired)
+    batches = take(400, n=4, source=numbered(4, 10), has_teacher_pairs=paired)
     pairs = Counter(
         pair for batch in batches for pair in zip(batch.x0[:, 0].tolist(), batch.x1[:, 0].tolist(), strict=True)
     )
