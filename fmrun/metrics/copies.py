@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -12,6 +11,7 @@ from torch import Tensor
 from fmrun.data.chunks import chunks
 from fmrun.data.dataset import Dataset
 from fmrun.metrics.estimate import Estimate
+from fmrun.metrics.search import Search
 from fmrun.metrics.vectors import sketch
 from fmrun.progress import Progress
 
@@ -119,11 +119,8 @@ class CopySearch:
         return examples[first], counts
 
     @cached_property
-    def _index(self) -> Any:
-        from sklearn.neighbors import NearestNeighbors  # slow to import
-
-        examples = self._distinct[0]
-        return NearestNeighbors(algorithm="kd_tree" if examples.shape[1] <= 8 else "brute").fit(examples)
+    def _search(self) -> Search:
+        return Search(self._distinct[0])
 
     def _sketches(self, rows: np.ndarray) -> np.ndarray:
         parts = []
@@ -139,7 +136,7 @@ class CopySearch:
         found = []
         with Progress("Looking for copies", len(queries)) as progress:
             for start in range(0, len(queries), QUERIES_AT_ONCE):
-                found.append(self._index.kneighbors(queries[start : start + QUERIES_AT_ONCE], there))
+                found.append(self._search(queries[start : start + QUERIES_AT_ONCE], there))
                 progress.advance(len(found[-1][0]))
         distances, indices = map(np.concatenate, zip(*found, strict=True))
         return distances[:, np.minimum(np.arange(count), there - 1)], indices
