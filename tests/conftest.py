@@ -53,7 +53,7 @@ def no_snapshot_pictures(request, monkeypatch):
 def blank_figures(request, monkeypatch):
     """Likewise a report's figures."""
     if "report/" not in request.node.nodeid:
-        monkeypatch.setattr("fmrun.report.figures.render", lambda figure, extension: b"")
+        monkeypatch.setattr("fmrun.report.figures.render", lambda figure, *extensions: [b""] * len(extensions))
 
 
 @pytest.fixture(autouse=True)

@@ -45,7 +45,7 @@ class Tune(Stage):
         batch_size = settings.batch_size or max(1, min(256, model.cost.batch_size_with_gradients // 3))
         starts = model.starting_points(seed, held_out=False)
         self.pipeline = model.pipeline(seed, None, self.guides.of(model), settings.precision, starts, batch_size)
-        n = settings.n or TRAINING_BATCHES * batch_size
+        n = settings.n or min(TRAINING_BATCHES, settings.steps) * batch_size  # a step takes one
         self.training, self.fresh = range(n), range(n, n + FRESH_BATCHES * batch_size)
         starts.require(self.fresh.stop)
         require_memory(16 * n * math.prod(model.spec.shape), f"n={n:,}", "Lower it.", model.device)

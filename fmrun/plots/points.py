@@ -115,7 +115,9 @@ def draw_trajectories(panel: Axes, paths: np.ndarray) -> None:
     from matplotlib.collections import LineCollection
 
     lines = np.stack([_plane(state[:MOST_PATHS]) for state in paths], 1)
-    panel.add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.7, zorder=0))
+    # On a map, matplotlib's own search for their limits takes seconds.
+    panel.add_collection(LineCollection(list(lines), colors=GREY, linewidths=0.7, zorder=0), autolim=False)
+    panel.update_datalim(lines.reshape(-1, 2))
     for end, colour, label in ((0, ORANGE, "start"), (-1, BLUE, "end")):
         panel.scatter(lines[:, end, 0], lines[:, end, 1], s=9, c=colour, label=label)
     panel.legend(fontsize=8, loc="upper right")

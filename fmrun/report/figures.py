@@ -29,6 +29,7 @@ MARKERS = "osD^vPX"
 DASHES = ("-", "--", "-.", (0, (1, 1)), (0, (5, 1, 1, 1, 1, 1)))
 GREY = "#59636e"
 POINTS_PER_LOSS_CURVE, MOST_MARKED_POINTS = 120, 20
+MARGIN = 0.1  # inches
 COSTS = {"nfe": "Function evaluations (NFE)", "passes": "Network passes"}
 CLOCKS = {"seconds": "Seconds of training", "step": "Steps"}
 LOSSES = {"loss": "Loss", "val_loss": "Held-out loss"}
@@ -57,14 +58,16 @@ def plot_evaluation(evaluation: dict[str, Any], path: Path) -> None:
     """Draw one eval.json: its headline metric against NFE, with a line per solver and guidance."""
     (comparison,) = compare([Variant({"stage": "samples"}, evaluations=[((), upgraded(evaluation))])])
     with atomic(path) as draft:
-        draft.write_bytes(render(quality_figure(comparison, comparison.primary), path.suffix[1:]))
+        draft.write_bytes(render(quality_figure(comparison, comparison.primary), path.suffix[1:])[0])
 
 
 @matplotlib.rc_context(STYLE)
-def render(figure: Figure, extension: str) -> bytes:
-    content = io.BytesIO()
-    figure.savefig(content, format=extension, dpi=180, bbox_inches="tight")
-    return content.getvalue()
+def render(figure: Figure, *extensions: str) -> list[bytes]:
+    """Its frame is found once, where `bbox_inches="tight"` would draw each file twice."""
+    frame, files = figure.get_tightbbox().padded(MARGIN), [io.BytesIO() for _ in extensions]
+    for extension, file in zip(extensions, files, strict=True):
+        figure.savefig(file, format=extension, dpi=180, bbox_inches=frame)
+    return [file.getvalue() for file in files]
 
 
 @matplotlib.rc_context(STYLE)

@@ -118,8 +118,9 @@ def _loss_file(column: str) -> str:
 
 def _publish(figure: Figure, pdf: Path) -> str:
     """Save the figure for a paper, and return it for the page."""
-    _write(pdf, figures.render(figure, "pdf"))
-    return data_uri("image/svg+xml", figures.render(figure, "svg"))
+    for_paper, for_page = figures.render(figure, "pdf", "svg")
+    _write(pdf, for_paper)
+    return data_uri("image/svg+xml", for_page)
 
 
 def _write_text(path: Path, text: str) -> None:

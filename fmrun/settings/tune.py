@@ -24,5 +24,5 @@ class TuneSettings(Guiding):
     )
     steps: PositiveInt = setting(120, "of gradient descent, for each NFE")
     features: str = setting("auto", "on which autoguidance=auto compares samples with the data, as in eval")
-    n: Count | None = setting(None, "accurate solves to fit to; null is 16 batches")
+    n: Count | None = setting(None, "accurate solves to fit to; null is a batch for each step, up to 16")
     batch_size: BatchSize | None = setting(None, "solves per step")

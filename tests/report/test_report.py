@@ -185,7 +185,7 @@ def test_figures_draw_any_name(tmp_path):
         write_run(tmp_path / str(index), f"m{index}", {"dataset": {"name": "狗🦄"}, "prompt": name})
         write_eval(tmp_path / f"eval{index}", f"m{index}", {1: 1.0})
     figure = figures.quality_figure(compare(gather(read_folders(tmp_path)))[0], "w2")
-    assert figures.render(figure, "pdf")
+    assert figures.render(figure, "pdf")[0].startswith(b"%PDF")
     names = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
     assert names[0] == "_a" and names[2:] == ["\\U0010fffd", "real data"]
 
