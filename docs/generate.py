@@ -56,7 +56,9 @@ def choice_rows(group: str, name: str) -> list[list[str]]:
     meaning = " ".join(re.findall(r"^# (?!@package)(.*)", declaration.read_text("utf-8"), re.MULTILINE))
     if group == "experiment":
         return [[f"**`{group}={name}`**", "", meaning]]
-    if group == "dataset" and (changed := overrides(file) | {key: as_typed(value) for key, value, _ in declared(file)}):
+    if group == "dataset" and (
+        changed := overrides(file, [CONF]) | {key: as_typed(value) for key, value, _ in declared(file)}
+    ):
         meaning += f" Trains with `{' '.join(f'{key}={value}' for key, value in changed.items())}`."
     settings = [[f"`{group}.{key}`", default(value), help or ""] for key, value, help in declared(declaration)]
     return [[f"**`{group}={name}`**", "", meaning], *settings]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_ndtr, ndtr, ndtri
+import scipy  # which loads `special` only once it is used
 
 MOST_LISTED = 2000  # distinct values
 RARELY_NEW = 0.01  # the chance that another row would hold a value that none has yet
@@ -41,7 +41,7 @@ class Ranks:
         x, total = x.ravel()[first], ends[-1] + 1
         if len(x) == 1:  # a lone value is a spike too
             x, below = x.repeat(2), np.array([0, ends[-1]])
-        z = ndtri((below + 0.5) / total)
+        z = scipy.special.ndtri((below + 0.5) / total)
         kept = slice(None) if listed else significant_knots(x, z, below + 0.5, total)
         return cls(x[kept], z[kept], step)
 
@@ -70,7 +70,8 @@ class Ranks:
         """The median of each value's interval."""
         low, high = self.interval(values)
         mirror = np.where(low + high > 0, -1, 1)  # the normal's left tail keeps its digits
-        return mirror * ndtri((ndtr(mirror * low) + ndtr(mirror * high)) / 2).clip(-30, 30)
+        middle = scipy.special.ndtr([mirror * low, mirror * high]).mean(0)
+        return mirror * scipy.special.ndtri(middle).clip(-30, 30)
 
     def log_slope(self, values: np.ndarray) -> np.ndarray:
         """log dz/dx at `middle`, taken over the whole interval on a grid."""
@@ -78,7 +79,8 @@ class Ranks:
             return np.log(self._line(values, "right")[1])
         low, high = self.interval(values)
         low, high = np.where(low + high > 0, (-high, -low), (low, high))
-        log_mass = log_ndtr(high) + np.log(-np.expm1(log_ndtr(low) - log_ndtr(high)))
+        log_low, log_high = scipy.special.log_ndtr([low, high])
+        log_mass = log_high + np.log(-np.expm1(log_low - log_high))
         return log_mass + (self.middle(values) ** 2 + np.log(2 * np.pi)) / 2 - np.log(self.step)
 
     def _line(self, x: np.ndarray, side: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -103,7 +105,7 @@ def significant_knots(x: np.ndarray, z: np.ndarray, ranks: np.ndarray, total: fl
             continue
         inner = slice(first + 1, last)
         line = np.interp(x[inner], x[[first, last]], z[[first, last]])
-        misplaced = np.abs(total * ndtr(line) - ranks[inner])
+        misplaced = np.abs(total * scipy.special.ndtr(line) - ranks[inner])
         if misplaced.max() > np.sqrt(ranks[last] - ranks[first]):
             worst = first + 1 + int(misplaced.argmax())
             kept.append(worst)

@@ -2,8 +2,8 @@
 
 import math
 
+import scipy  # which loads `special` only once it is used
 import torch
-from scipy.special import ive
 from torch import Tensor
 
 from fmrun.flow.spheres import Spheres
@@ -39,7 +39,7 @@ def log_kernel_sums(space: Spheres, x: Tensor, rows: Tensor) -> Tensor:
     closeness -= nearest[:, None]
     sums = []
     for kappa in (deviation**-2 for deviation in DEVIATIONS):
-        log_normaliser = math.log((2 * math.pi) ** half * ive(half - 1, kappa) / kappa ** (half - 1))
+        log_normaliser = math.log((2 * math.pi) ** half * scipy.special.ive(half - 1, kappa) / kappa ** (half - 1))
         total = (kappa * closeness).clamp_(min=-50).exp_().sum(1)  # lower ones give subnormal numbers, which are slow
         sums.append(total.log() + kappa * nearest - factors * log_normaliser)
     return torch.stack(sums, 1).double()

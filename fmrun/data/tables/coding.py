@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import scipy  # which loads `special` only once it is used
 import torch
-from scipy.special import ndtr
 from torch import Tensor
 
 from fmrun.data.codecs import Constant
@@ -88,7 +88,7 @@ class Coding:
         found = np.empty((len(x), 2, len(self.column_of_slot)), np.float32)
         for slot, (index, ranks) in enumerate(self.ranks.items()):
             empty = np.isnan(x[:, index, None])
-            found[..., slot] = np.where(empty, [0, 1], ndtr(np.stack(ranks.interval(x[:, index]), 1)))
+            found[..., slot] = np.where(empty, [0, 1], scipy.special.ndtr(np.stack(ranks.interval(x[:, index]), 1)))
         for slot, (index, values) in enumerate(self.levels.items(), len(self.ranks)):
             places = nearest(values, x[:, index, None])
             found[..., slot] = np.where(np.isnan(places), [0, len(values) - 1e-3], places)
