@@ -101,8 +101,8 @@ def sharpness(n: int, dimensions: int) -> float:
     if n < 96:
         return 0.0
     if dimensions > 8:
-        return max(3 / n, 0.01)
-    return 128 / n**2
+        return max(6 / n, 0.01)
+    return 384 / n**2
 
 
 def sample_plan(plan: Tensor, generator: torch.Generator | None = None) -> Tensor:

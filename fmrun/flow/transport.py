@@ -54,7 +54,8 @@ def anneal(cost: Tensor, epsilon: float) -> Tensor:
             u *= (kernel @ v).mul_(u).pow_(-OVERSHOOT)
             v *= (u @ kernel).mul_(v).pow_(-OVERSHOOT)
         columns += current * v.log()
-        plan = kernel.mul_(u[:, None]).mul_(v)
+        if current / 3 > epsilon:
+            plan = kernel.mul_(u[:, None]).mul_(v)
     return columns.nan_to_num_(0, 0, 0)  # these only speed up a solver, so any finite ones are right
 
 
