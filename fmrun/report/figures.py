@@ -191,4 +191,5 @@ def _finish(
         frameon=False,
         fontsize=8,
         columnspacing=1.2,
+        handlelength=3.4,  # or a marker hides whether its line is dashed
     )
