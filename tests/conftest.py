@@ -1,5 +1,6 @@
 import gc
 import os
+from functools import partial
 
 import pytest
 import torch
@@ -7,6 +8,7 @@ from hydra.core.config_store import ConfigStore
 from hypothesis import settings
 from PIL import Image
 
+from fmrun.model.preview import preview
 from fmrun.settings import COMMANDS
 
 if not os.environ.get("FMRUN_TEST_GPU"):
@@ -36,10 +38,11 @@ def imports_are_not_garbage():
 
 
 @pytest.fixture(autouse=True)
-def blank_scatters(request, monkeypatch):
+def blank_plots(request, monkeypatch):
     """They take a third of a tiny run. The plots' own tests and the manual's still draw them."""
     if "test_docs" not in request.node.nodeid:
-        monkeypatch.setattr("fmrun.modalities.points.draw_points", lambda path, *_: Image.new("L", (9, 9)).save(path))
+        for name in "points.draw_points", "points.draw_table", "table.draw_table":
+            monkeypatch.setattr(f"fmrun.modalities.{name}", lambda path, *_, **__: Image.new("L", (9, 9)).save(path))
 
 
 @pytest.fixture(autouse=True)
@@ -58,7 +61,8 @@ def blank_figures(request, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def small_previews(monkeypatch):
-    monkeypatch.setattr("fmrun.model.preview.MOST_MULTIPLY_ADDS", {"cpu": 1e8, "cuda": 1e8})
+    monkeypatch.setattr("fmrun.model.preview.MOST_MULTIPLY_ADDS", {"cpu": 2e7, "cuda": 2e7})
+    monkeypatch.setattr("fmrun.commands.train.preview", partial(preview, nfe=2))
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal, Protocol, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -71,9 +72,9 @@ def rk4() -> RungeKutta:
 
 def quadrature(nodes: Tensor, start: Tensor, end: Tensor) -> list[float]:
     """Weights that integrate, from start to end, the polynomial through values at the nodes."""
-    powers = torch.arange(len(nodes), dtype=torch.float64)
-    vandermonde = ((nodes - start) / (end - start)) ** powers[:, None]
-    return ((end - start) * torch.linalg.solve(vandermonde, 1 / (powers + 1))).tolist()
+    powers, span = np.arange(len(nodes)), float(end - start)  # for a few numbers, NumPy is several times quicker
+    vandermonde = (np.array((nodes - start).tolist()) / span) ** powers[:, None]
+    return (span * np.linalg.solve(vandermonde, 1 / (powers + 1))).tolist()
 
 
 @dataclass(frozen=True)

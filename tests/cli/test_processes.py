@@ -36,6 +36,7 @@ def workers_of(process):
     return sorted(worker for server in children(process.pid) for worker in children(server))
 
 
+@pytest.mark.slow
 def test_a_sweep_on_two_ranks_equals_one_rank(fmrun):
     chain = ["then=[sample,eval]", "sample.batch_size=64", "eval.nfe=2", "eval.n=200", "eval.batch_size=64"]
     sweep = fmrun("train", *TINY, "-m", "coupling=independent,ot", "devices=2", "micro_batch=5", *chain)
