@@ -38,9 +38,11 @@ class Train(Stage):
         # A resumed run has its settings and its weights, wherever its parent has gone.
         has_own = earlier and context.job.shared.resume
         parent = context.load("init", settings.init) if settings.init and not has_own else None
+        asked = settings
         if parent and not context.job.shared.resume:
             settings = inherited(settings, parent, [key.lstrip("+") for key in context.job.typed])
-        model, self.stream, self.settings = set_up(settings, self.world, earlier, parent)
+        inherits_condition = settings.condition["name"] != asked.condition["name"]
+        model, self.stream, self.settings = set_up(settings, self.world, earlier, parent, inherits_condition)
         spec = replace(model.spec, frozen=beside(model.spec.frozen, last))
         will_have_guide = self.settings.steps != 1 and model.spec.defaults != 1
         self.outcome = replace(model, spec=spec, early=model.network.state_dict() if will_have_guide else None)
@@ -100,7 +102,8 @@ class Train(Stage):
             f"architecture.{key}": settings.architecture.get(key) for key in ("size", "width", "depth", "dropout")
         }
         chosen = network | {key: getattr(settings, key) for key in ("batch_size", "optimizer", "lr")}
-        chosen |= {"time": settings.time["name"], "time.std": settings.time.get("std")}
+        chosen |= {"time": settings.time["name"], "time.mean": settings.time.get("mean") or None}
+        chosen |= {"time.std": settings.time.get("std")}
         chosen |= (
             {"augment": settings.augment, "blend": "true"} if settings.blend else {"augment": settings.augment or None}
         )

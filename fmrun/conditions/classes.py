@@ -31,6 +31,9 @@ class Classes(Condition):
     def inputs(self) -> dict[str, int]:
         return {"classes": len(self.classes)}
 
+    def is_idle_on(self, data: Dataset) -> bool:
+        return data.labels is None
+
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         counts = np.bincount(labels_of(data)[data.train], minlength=len(data.classes))
         return {"classes": list(data.classes), "counts": counts.tolist()}

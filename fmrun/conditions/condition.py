@@ -135,6 +135,10 @@ class Condition(Protocol):
         """Those under which the rows' density is taken, and under which `eval` draws."""
         return self.of_examples(data, device)
 
+    def is_idle_on(self, data: Dataset) -> bool:
+        """Whether this data has no use for it, so that a run that only inherits it from `init` goes without."""
+        return False
+
     def fit(self, data: Dataset, device: torch.device) -> dict[str, Any]:
         """Plain values that the model must remember of its training data."""
         return {}

@@ -34,7 +34,9 @@ class Volumes(Fields):
         return Volumes(Standardize(0, 1).state())
 
     def defaults(self, data: Dataset, effort: Effort) -> dict[str, Any]:
-        return super().defaults(data, effort) | {"augment": 0.0}
+        # Frames repeat one another, so what they show is settled under more noise than a picture's is.
+        early = {"name": "logit_normal", "mean": -1.3, "std": 1.3}
+        return super().defaults(data, effort) | {"augment": 0.0, "time": early}
 
     def labelled_augmentation(self, probability: float) -> LabelledMoves:
         raise UserError("augment= needs pictures. Leave it out, or mirror clips with flip=true.")

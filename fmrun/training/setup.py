@@ -36,7 +36,11 @@ PLAIN: dict[str, Any] = {"augment": 0.0, "blend": False, "time": {"name": "unifo
 
 
 def set_up(
-    settings: TrainSettings, world: World, earlier: Spec | None, parent: Model | None = None
+    settings: TrainSettings,
+    world: World,
+    earlier: Spec | None,
+    parent: Model | None = None,
+    inherits_condition: bool = False,
 ) -> tuple[Model, Stream, TrainSettings]:
     """Also returns the settings with their nulls filled in.
 
@@ -62,6 +66,8 @@ def set_up(
     require(not settings.blend or target.sample.ndim > 2, "blend=true needs pictures, signals or clips. Leave it out.")
     moves = target.modality.labelled_augmentation(settings.augment) if settings.augment else None
 
+    if parent and inherits_condition and parent.condition.is_idle_on(target.data):
+        settings = settings.model_copy(update={"condition": {"name": "none"}})
     remembered = earlier.condition if earlier and earlier.fingerprint == target.data.fingerprint else None
     with adding_hint(INHERITED_CONDITION if parent and parent.condition.inputs else ""):
         condition = fitted("condition", settings.condition, target.data, world, remembered, modality=target.modality)

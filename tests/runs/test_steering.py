@@ -171,6 +171,13 @@ def test_mistakes_are_named(words, cause, painter, trained, refused):
     assert cause in refused(*words.format(painter=painter, trained=trained).split())
 
 
+def test_fine_tuning_on_data_without_classes_goes_without_them(painter, pictures, fmrun, refused, capsys):
+    words = "train", f"init={painter}", "dataset=folder", f"dataset.path={pictures}/red", "steps=1"
+    assert library.load(fmrun(*words)).spec.condition == {"name": "none"}
+    assert "condition=none" in capsys.readouterr().out
+    assert "needs labels" in refused(*words, "condition=class")
+
+
 def test_fine_tuning_on_points_at_another_scale_draws_at_that_scale(trained, fmrun, tmp_path):
     np.save(tmp_path / "far.npy", 5000 + 300 * library.load(trained).data.x[:500])
     child = library.load(
