@@ -35,6 +35,7 @@ $(BIN)/python:
 # Without them, Fashion-MNIST and CIFAR-10 are downloaded.
 bench: .venv/.installed-dev bench-tables bench-modalities
 	$(BIN)/python -m benchmarks.coupling $(COLOUR)
+	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.optimizer
 	$(BIN)/python -m benchmarks.ranks scaling memory

@@ -66,7 +66,7 @@ def garments(folder, path, *words):
 
 
 def photos(folder, path, *words):
-    super_resolution(folder / "run", ["dataset=folder", f"dataset.path={path}", *(words or ["minutes=3"])], cases=2500)
+    super_resolution(folder / "run", ["dataset=folder", f"dataset.path={path}", *words], cases=2500)
 
 
 def gaussian(folder, draws=4000):

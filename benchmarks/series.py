@@ -41,9 +41,11 @@ def waves(out, *settings):
         return size * np.sin(2 * np.pi * (cycles * time + phase))
 
     model = trained_on_array(Path(out), sine(1, 3) + sine(3, 6) / 2, settings)
-    real, drawn = model.data.x[model.data.test], model.sample(COUNT)
+    real = model.data.x[model.data.test]
     header("Samples over real waves", "Deviation", "First differences", "Second differences")
-    row("RMS", *(float(np.diff(drawn, order).std() / np.diff(real, order).std()) for order in range(3)))
+    for name, weight in ("RMS", 1), ("Autoguided", "auto"):
+        drawn = model.sample(COUNT, autoguidance=weight)
+        row(name, *(float(np.diff(drawn, order).std() / np.diff(real, order).std()) for order in range(3)))
 
 
 def speech(out, folder, *settings):
@@ -61,7 +63,8 @@ def speech(out, folder, *settings):
 
     print(f"{len(data.x):,} stretches, whose mean spectrum spans {np.ptp(mean_spectrum(real)):.0f} dB")
     header("Against held-out speech", "Spectrum: RMS gap, dB", "Largest", "Median spectrum: RMS gap", "Loudness: KS")
-    for name, x in {"Samples": model.sample(2 * COUNT), "Training data": data.x[data.shuffled()[: 2 * COUNT]]}.items():
+    sets = {"Samples": model.sample(2 * COUNT), "Autoguided": model.sample(2 * COUNT, autoguidance="auto")}
+    for name, x in (sets | {"Training data": data.x[data.shuffled()[: 2 * COUNT]]}).items():
         gap, typical = mean_spectrum(x) - mean_spectrum(real), np.median(decibels(x), 0) - np.median(decibels(real), 0)
         loudness = ks_2samp(x.std((1, 2)), real.std((1, 2))).statistic
         row(name, *map(float, (np.mean(gap**2) ** 0.5, np.abs(gap).max(), np.mean(typical**2) ** 0.5, loudness)))
@@ -99,6 +102,7 @@ def garments(out, path, *settings):
     for guidance in 1, 2:
         drawn = model.sample(DRAWN_CLIPS, 16, label=list(map(str, range(10))), guidance=guidance)
         sets[f"Samples, guidance {guidance}"] = drawn, asked
+    sets["Autoguided"] = model.sample(DRAWN_CLIPS, 16, label=list(map(str, range(10))), autoguidance=1.5), asked
     header(
         "Clips",
         "Frames of the right class",

@@ -20,7 +20,7 @@ from fmrun.plots.curves import MOST_CURVES, animate_curves, draw_curves
 
 
 class Signals(Modality):
-    architecture = "unet"
+    architecture, autoguidance = "unet", 1.25
     usual_count, most_drawn, draws_trajectories = 64, MOST_CURVES, False
 
     @staticmethod
@@ -34,7 +34,9 @@ class Signals(Modality):
         return Signals(Standardize(0, 1).state())
 
     def defaults(self, data: Dataset, effort: Effort) -> dict[str, Any]:
-        return picture_defaults(effort, len(data.train)) | {"augment": 0.0}
+        # A signal's loudness and spectrum span more orders of magnitude than a picture's, and so must the noise.
+        wide = {"name": "logit_normal", "mean": 0.5, "std": 2.0}
+        return picture_defaults(effort, len(data.train)) | {"augment": 0.0, "time": wide}
 
     def from_array(self, x: np.ndarray, shape: tuple[int, ...], file: Path) -> np.ndarray:
         return super().from_array(with_channels_at(1, x, shape), shape, file)
