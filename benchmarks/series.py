@@ -102,7 +102,7 @@ def garments(out, path, *settings):
     for guidance in 1, 2:
         drawn = model.sample(DRAWN_CLIPS, 16, label=list(map(str, range(10))), guidance=guidance)
         sets[f"Samples, guidance {guidance}"] = drawn, asked
-    sets["Autoguided"] = model.sample(DRAWN_CLIPS, 16, label=list(map(str, range(10))), autoguidance=1.5), asked
+    sets["Autoguidance 1.5"] = model.sample(DRAWN_CLIPS, 16, label=list(map(str, range(10))), autoguidance=1.5), asked
     header(
         "Clips",
         "Frames of the right class",
