@@ -73,7 +73,7 @@ def gaussian(folder, draws=4000):
     """Smooth normal vectors and fields, with their second halves hidden. Errors are the worst of any hidden value."""
     random = np.random.default_rng(0)
     header("Shape", "Route", "Error of the mean, in true deviations", "Variance over the true one", "Known values kept")
-    for shape, words in ((2,), []), ((6,), []), ((1, 4, 4), ["steps=1000"]):
+    for shape in (2,), (6,), (1, 4, 4):
         places = np.indices(shape).reshape(len(shape), -1).T
         covariance = np.exp(-np.linalg.norm(places[:, None] - places, axis=2) / 3)
         size, half = len(places), len(places) // 2
@@ -84,7 +84,7 @@ def gaussian(folder, draws=4000):
         mean, variance = case[:half] @ weights, np.diag(covariance[half:, half:] - covariance[half:, :half] @ weights)
         for route, condition in ("Trained", "mask"), ("Not trained", "none"):
             data = ["dataset=array", f"dataset.path={folder}/x.npy", "architecture=auto"]
-            model = trained(folder / f"{size}-{condition}", *data, f"condition={condition}", *words)
+            model = trained(folder / f"{size}-{condition}", *data, f"condition={condition}")
             drawn = model.sample(draws, given=case.reshape(shape)).reshape(draws, -1)
             error, ratios = abs(drawn[:, half:].mean(0) - mean) / variance**0.5, drawn[:, half:].var(0) / variance
             kept = (drawn[:, :half] == case[:half]).all()
