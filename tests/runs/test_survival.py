@@ -123,6 +123,7 @@ def test_samples_stream_to_disk(fmrun, monkeypatch):
 
 def test_a_preview_is_bounded_and_shows_progress(fmrun, monkeypatch, capsys):
     monkeypatch.setattr(preview, "MOST_MULTIPLY_ADDS", {"cpu": 1e8})
+    monkeypatch.setattr("fmrun.commands.train.preview", preview.preview)  # at its usual NFE
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     seen = watch_batches(monkeypatch)
     fmrun("train", "steps=1")
