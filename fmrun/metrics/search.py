@@ -25,16 +25,17 @@ class Search:
     def __call__(self, queries: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Distances and indices, (queries, count), nearest first."""
         if self.examples.shape[1] <= MOST_DIMENSIONS_FOR_A_TREE:
-            return self.tree.query(queries, range(1, count + 1), workers=torch.get_num_threads())
+            return self.tree.query(queries, count)
         found = [self.nearest(part, count, torch.float32) for part in torch.from_numpy(queries).split(QUERIES)]
         distances, indices = map(torch.cat, zip(*found, strict=True))
         return distances.numpy(), indices.numpy()
 
     @cached_property
     def tree(self) -> Any:
-        from scipy.spatial import KDTree  # slow to import
+        """SciPy's is far slower for queries that lie off a curved surface of examples."""
+        from sklearn.neighbors import KDTree  # slow to import
 
-        return KDTree(self.examples.numpy())
+        return KDTree(self.examples.numpy(), leaf_size=30)
 
     @cached_property
     def squared_lengths(self) -> Tensor:
