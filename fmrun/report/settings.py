@@ -20,7 +20,7 @@ BOOKKEEPING = {
     "log_every",
     "eval_every",
 }
-HARDWARE = {"accelerator", "devices", "nodes", "micro_batch"}
+HARDWARE = {"accelerator", "devices", "nodes", "micro_batch", "compile", "shard"}
 
 
 def result_settings(config: Mapping[str, Any], prefix: str = "") -> Settings:

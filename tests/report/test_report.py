@@ -55,6 +55,14 @@ def test_copies_and_second_evaluations_are_not_seeds(sweep):
     assert scores.cell(row, "4 NFE").note == "(1 of 2 seeds)"
 
 
+def test_seeds_form_one_variant_however_they_were_carried_out(sweep):
+    hardware = {"devices": 2, "compile": True, "shard": True, "micro_batch": 8}
+    write_run(sweep / "third", "ot2", {"coupling": {"name": "ot"}, "steps": 100, "seed": 2} | hardware)
+    write_eval(sweep / "third-eval", "ot2", {2: 5.0})
+    _, row = table(sweep).rows
+    assert (row.values["2 NFE"].mean, row.seeds) == (3.0, 3)
+
+
 def test_protocols_never_share_a_column_or_a_figure(sweep):
     write_eval(sweep / "other", "ot0", {2: 99.0}, protocol="bbb")
     _, rows = publish(sweep)
