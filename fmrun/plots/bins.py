@@ -25,12 +25,13 @@ def common_edges(reference: np.ndarray, other: np.ndarray) -> np.ndarray:
     if low == high:
         margin = max(0.5, abs(low) * 1e-9)
         return np.linspace(low - margin, high + margin, BINS)  # an odd number of bins puts the value in the middle
-    width = (high - low) / BINS
     finite = reference[np.isfinite(reference)]
-    if high - low >= 1 and np.array_equal(finite, finite.round()):
-        width = math.ceil(width) if width > 1 else 1 / math.floor(1 / width)
-        offset = min(width, 1) / 2
-        low = math.floor((low + offset) / width) * width - offset
+    if high - low < 1 or not np.array_equal(finite, finite.round()):
+        return np.linspace(low, math.nextafter(high, math.inf), BINS + 1)  # a bin leaves out its upper edge
+    width = (high - low) / BINS
+    width = math.ceil(width) if width > 1 else 1 / math.floor(1 / width)
+    offset = min(width, 1) / 2
+    low = math.floor((low + offset) / width) * width - offset
     return low + width * np.arange(math.floor((high - low) / width) + 2)
 
 

@@ -46,6 +46,13 @@ def test_outliers_get_a_bar_of_their_own(outlier):
     assert heights.sum() == pytest.approx(1) and heights.max() < 0.12
 
 
+def test_bins_end_where_the_values_do():
+    real = np.linspace(0, 1, 500, dtype=np.float32)
+    edges = common_edges(real, real)
+    assert edges[[0, -1]] == pytest.approx([0, 1])
+    assert shares(real, edges)[[0, -1]].tolist() == [0, 0]
+
+
 def test_a_spike_doesnt_make_outliers_of_the_rest():
     real = np.append(np.zeros(980), np.linspace(1000, 9000, 20))
     assert usual_range(real) == (0, 9000)
