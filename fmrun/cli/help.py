@@ -14,6 +14,8 @@ from fmrun.settings.job import EVERY_COMMAND_TAKES, JobSettings
 
 CONFIG_DIR = r"(?:--config-dir|-cd)[=\0]([^\0]*)"
 
+Preset = dict[str, object]  # what an experiment sets, by dotted key
+
 
 def summary(command: str) -> str:
     return inspect.cleandoc(COMMANDS[command].__doc__ or "").splitlines()[0]
@@ -56,14 +58,17 @@ def command_help(command: str, words: list[str]) -> str:
         chosen.setdefault(key, groups[key].default if key in groups else None)
         for file in files_of(folders[key], chosen[key], roots):
             chosen = overrides(file, roots) | chosen
+    preset = preset_values(chosen.get("experiment"), roots)
 
     sections = {
         "Examples": re.findall(r"fmrun .*", own.__doc__ or ""),
         "Choices, the current one first": [
-            line for key, folder in folders.items() for line in describe_group(key, folder, chosen[key], roots)
+            line for key, folder in folders.items() for line in describe_group(key, folder, chosen[key], roots, preset)
         ],
         "Settings, with their defaults": [
-            describe(key, fields[key].default, fields[key].description) for key in keys(command) if key not in groups
+            describe(key, preset.get(key, fields[key].default), fields[key].description)
+            for key in keys(command)
+            if key not in groups
         ],
     }
     body = "".join(f"\n{title}:\n" + "".join(f"  {line}\n" for line in lines) for title, lines in sections.items())
@@ -78,23 +83,38 @@ def files_of(folder: str, name: str | None, roots: list[Path]) -> list[Path]:
     return [file for root in roots if name and (file := root / folder / f"{name}.yaml").is_file()]
 
 
-def describe_group(key: str, folder: str, chosen: str | None, roots: list[Path]) -> Iterator[str]:
+def describe_group(key: str, folder: str, chosen: str | None, roots: list[Path], preset: Preset) -> Iterator[str]:
     others = sorted({file.stem for root in roots for file in (root / folder).glob("*.yaml")} - {chosen})
     yield f"{key:<14}{', '.join([chosen or 'null', *others])}"
     # A built-in dataset's settings are declared where it is a source.
     found = files_of("source" if folder == "dataset" else folder, chosen, roots) or files_of(folder, chosen, roots)
     for file in found[:1] if folder != "experiment" else ():
         for name, value, comment in declared(file):
-            yield "  " + describe(f"{key}.{name}", value, comment, width=25)
+            yield "  " + describe(f"{key}.{name}", preset.get(f"{key}.{name}", value), comment, width=25)
+
+
+def with_included(file: Path, roots: list[Path]) -> Iterator[str]:
+    """The text of a YAML file, after that of any experiment that it includes."""
+    text = file.read_text("utf-8")
+    for name in re.findall(r"^ *- /experiment/([\w/]+)", text, re.MULTILINE):
+        for included in set(files_of("experiment", name, roots)) - {file}:
+            yield from with_included(included, roots)
+    yield text
 
 
 def overrides(file: Path, roots: list[Path]) -> dict[str, str]:
-    """The choices that a YAML file makes in other groups, after those of any experiment that it includes."""
-    text, chosen = file.read_text("utf-8"), dict[str, str]()
-    for name in re.findall(r"^ *- /experiment/([\w/]+)", text, re.MULTILINE):
-        for included in set(files_of("experiment", name, roots)) - {file}:
-            chosen |= overrides(included, roots)
-    return chosen | dict(re.findall(r"^ *- override /(\w+): (\w+)", text, re.MULTILINE))
+    """The choices that a YAML file makes in other groups."""
+    return dict(re.findall(r"^ *- override /(\w+): (\w+)", "\n".join(with_included(file, roots)), re.MULTILINE))
+
+
+def preset_values(experiment: str | None, roots: list[Path]) -> Preset:
+    preset: Preset = {}
+    for file in files_of("experiment", experiment, roots):
+        for text in with_included(file, roots):
+            for key, value in (yaml.safe_load(text) or {}).items():
+                options = value.items() if isinstance(value, dict) else ()
+                preset |= {key: value} | {f"{key}.{name}": option for name, option in options}
+    return preset
 
 
 def declared(file: Path) -> Iterator[tuple[str, object, str | None]]:

@@ -135,7 +135,8 @@ def test_help_needs_neither_torch_nor_hydra():
     [
         ("train dataset=table", "dataset.path=???", "dataset.noise"),
         ("train dataset=folder", "architecture.multipliers=null", "architecture.octaves"),
-        ("train experiment=cifar10", "time.std=", "dataset.noise"),
+        ("train experiment=cifar10", "time.std=1.2", "dataset.noise"),
+        ("train experiment=cifar10", "steps=200000", "batch_size=null"),
         ("train experiment=latent_dit", "architecture.rotary=", "architecture.multipliers"),
         ("train experiment=results/moons_to_ring", "dataset       gaussians8,", "dataset       moons,"),
         ("sample solver=dopri5", "solver.tolerance=", "solver.order"),
