@@ -13,7 +13,7 @@ from fmrun.model.checkpoint import LAST
 from fmrun.model.data import inherit, read
 from fmrun.model.model import Model
 from fmrun.runs import folder
-from fmrun.runs.earlier import OPERATIONAL, folder_for, is_done
+from fmrun.runs.earlier import OPERATIONAL, folder_for, take_over
 from fmrun.runs.hints import settings_under, shown
 from fmrun.runs.job import Job
 from fmrun.runs.lock import locked
@@ -36,7 +36,7 @@ def run_job(job: Job) -> float | None:
             stack.enter_context(locked(job.out))
             if not job.continues:
                 folder.require_free(job.out, job.command)
-            done = is_done(stage, job.out, resuming=bool(job.shared.resume))
+            done = take_over(stage, job.out, resuming=bool(job.shared.resume))
             folder.write_config(job.out, config_of(job, stage, done))
             return done
 

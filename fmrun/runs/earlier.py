@@ -18,8 +18,8 @@ RESUMABLE = {"steps", "minutes", "precision", "dataset.path", "source.path"}
 BOOKKEEPING = {folder.RECORD, folder.CONFIG, "metrics.csv", "wandb"}
 
 
-def is_done(stage: Stage, out: Path, resuming: bool = False) -> bool:
-    """Whether the folder holds this stage's finished work. If not, it is made ready. Other work in it is refused."""
+def take_over(stage: Stage, out: Path, resuming: bool = False) -> bool:
+    """Make the folder ready for this stage, refusing other work in it. Returns whether the stage is done already."""
     record = folder.read_record(out)
     results = {item.name for item in out.glob("[!.]*")} - BOOKKEEPING
     if "input" not in record:  # nothing got as far as starting here
@@ -82,7 +82,7 @@ def folder_for(stage: Stage, out: Path) -> tuple[Path, bool]:
     for attempt in count(1):
         candidate = out if attempt == 1 else out.with_name(f"{out.name}-{attempt}")
         try:
-            done = is_done(stage, candidate)
+            done = take_over(stage, candidate)
         except UserError:
             continue
         if not done:
