@@ -14,8 +14,9 @@ class Progress:
 
     def __init__(self, title: str, total: float, done: float = 0, quiet: bool = False) -> None:
         self.quiet = quiet
-        self.title, self.total, self.done, self.initial = title, total, done, done
-        self.started = self.printed = time.monotonic()
+        self.title, self.total, self.done = title, total, done
+        self.printed = time.monotonic()
+        self.first: tuple[float, float] | None = None  # time and amount after the first advance, which may compile
         layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left{postfix}"
         self.bar = tqdm(
             desc=title,
@@ -33,14 +34,10 @@ class Progress:
         self.bar.set_postfix_str(note, refresh=False)
         self.bar.update(amount)
         now = time.monotonic()
-        if (
-            self.bar.disable
-            and not self.quiet
-            and now - self.printed >= SECONDS_BETWEEN_LINES
-            and self.done > self.initial
-        ):
+        started, initial = self.first = self.first or (now, self.done)
+        if self.bar.disable and not self.quiet and now - self.printed >= SECONDS_BETWEEN_LINES and self.done > initial:
             self.printed = now
-            left = tqdm.format_interval((now - self.started) * (self.total - self.done) / (self.done - self.initial))
+            left = tqdm.format_interval((now - started) * (self.total - self.done) / (self.done - initial))
             line = f"{self.title} {self.done / self.total:.0%}, {left} left, {note}"
             print(line.removesuffix(", "), file=sys.stderr, flush=True)
 
