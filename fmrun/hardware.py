@@ -77,6 +77,14 @@ def can_compile(device: torch.device) -> bool:
     return bool(compiler and has_headers and (device.type == "cpu" or find_spec("triton")))
 
 
+def compile_for(device: torch.device, network: torch.nn.Module) -> None:
+    # torch's cache doesn't tell CPUs apart, and code made for narrower vectors corrupts memory on wider ones.
+    own_tag = os.environ.get("TORCH_COMPILE_CACHE_KEY_TAG", "")
+    torch.compiler.config.cache_key_tag = own_tag + torch.backends.cpu.get_cpu_capability()
+    # On a CPU, compiled dropout takes three times as long as torch's own.
+    network.compile(dynamic=False, options={"fallback_random": device.type == "cpu"})
+
+
 def keep_freed_memory() -> None:
     """glibc gives large blocks back to the system at once, so every step would fault its activations in anew."""
     if platform.libc_ver()[0] == "glibc":

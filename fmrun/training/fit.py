@@ -14,6 +14,7 @@ from lightning.pytorch.strategies import DDPStrategy, ModelParallelStrategy, Sin
 
 from fmrun.errors import Interrupted
 from fmrun.flow.flow import Flow
+from fmrun.hardware import compile_for
 from fmrun.model.checkpoint import LAST, Checkpoint
 from fmrun.model.model import Model
 from fmrun.model.trust import code_named_in
@@ -54,8 +55,7 @@ def fit(
         world.say(f"Resuming from step {module.budget.step}.")
     if module.budget.progress < 1:
         if settings.compile:
-            # On a CPU, compiled dropout takes three times as long as torch's own.
-            module.network.compile(dynamic=False, options={"fallback_random": model.device.type == "cpu"})
+            compile_for(model.device, module.network)
         callback = LogAndCheckpoint(module, model, out, world, track, monitors, steering or Steering())
         own_code = any(code_named_in(vars(model.spec)))
         trainer = make_trainer(world, callback, own_code, sharded=module.sharded)
