@@ -27,7 +27,7 @@ class Rung(NamedTuple):
 
 LADDER = (
     Rung("tiny", 32, 1, 55, 64, 0, 0),
-    Rung("tiny", 48, 1, 55, 64, 1500, 1000),
+    Rung("tiny", 48, 1, 55, 64, 3000, 1000),
     Rung("small", 48, 2, 90, 64, 3000, 2000),
     Rung("small", 64, 2, 90, 64, 4500, 4000),
     Rung("small", 96, 2, 90, 64, 7000, 8000),
