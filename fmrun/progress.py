@@ -35,11 +35,13 @@ class Progress:
         self.bar.update(amount)
         now = time.monotonic()
         started, initial = self.first = self.first or (now, self.done)
-        if self.bar.disable and not self.quiet and now - self.printed >= SECONDS_BETWEEN_LINES and self.done > initial:
+        if self.bar.disable and not self.quiet and now - self.printed >= SECONDS_BETWEEN_LINES:
             self.printed = now
-            left = tqdm.format_interval((now - started) * (self.total - self.done) / (self.done - initial))
-            line = f"{self.title} {self.done / self.total:.0%}, {left} left, {note}"
-            print(line.removesuffix(", "), file=sys.stderr, flush=True)
+            share, left = f"{self.title} {self.done / self.total:.0%}", ""
+            if self.done > initial:
+                seconds = (now - started) * (self.total - self.done) / (self.done - initial)
+                left = f"{tqdm.format_interval(seconds)} left"
+            print(", ".join(filter(None, [share, left, note])), file=sys.stderr, flush=True)
 
     def __enter__(self) -> Self:
         return self

@@ -9,4 +9,4 @@ def test_a_slow_first_step_doesnt_count_towards_the_time_left(monkeypatch, capsy
     with Progress("Training", 10, done=2) as progress:
         progress.advance()
         progress.advance()
-    assert capsys.readouterr().err.splitlines()[-1] == "Training 40%, 01:00 left"
+    assert capsys.readouterr().err.splitlines() == ["Training 30%", "Training 40%, 01:00 left"]
